@@ -1,0 +1,66 @@
+/** The vocabulary that providers, the config and the scheduler share. */
+
+export const UNITS = ['requests', 'tokens', 'inputTokens', 'outputTokens'] as const;
+export type Unit = (typeof UNITS)[number];
+
+/** `bucket` refills continuously and can be spent at once; `window` caps every stretch of one period. */
+export type Enforcement = 'bucket' | 'window';
+
+/** What a provider counts against its token quota. */
+export interface Charging {
+  /**
+   * - `larger`: the larger of the input and the output cap, on arrival, never refunded
+   * - `cap`: the input plus the output cap, on arrival, never refunded
+   * - `refunded`: the input plus the output cap on arrival, corrected to real usage at the end
+   * - `actual`: the input, and the output as it is generated
+   * - `none`: the input alone
+   */
+  readonly output: 'larger' | 'cap' | 'refunded' | 'actual' | 'none';
+  readonly cacheReads: 'charged' | 'free';
+}
+
+/** A call's tokens as judged before it is sent. */
+export interface Estimate {
+  readonly inputTokens: number;
+  /** A floor that the real input is all but certain to reach. Only this can make a call `too_large`. */
+  readonly leastInputTokens: number;
+  /** The call's own cap times its number of choices; undefined when it sets none. */
+  readonly outputCapTokens: number | undefined;
+  /** What such a call usually generates, at most its cap. */
+  readonly expectedOutputTokens: number;
+}
+
+export const NO_TOKENS: Estimate = {
+  inputTokens: 0,
+  leastInputTokens: 0,
+  outputCapTokens: undefined,
+  expectedOutputTokens: 0,
+};
+
+/** A call's tokens as the provider reported them, or as estimated from a cut stream. */
+export interface Usage {
+  /** All input, cache reads included. */
+  readonly inputTokens: number;
+  readonly cacheReadTokens: number;
+  readonly outputTokens: number;
+}
+
+/** One limit as a response's headers describe it. Nonsense values are left out. */
+export interface ReportedLimit {
+  readonly unit: Unit;
+  readonly limit: number | undefined;
+  readonly remaining: number | undefined;
+  /** Time until the allowance is whole again. */
+  readonly resetMs: number | undefined;
+  /** Set only where the provider states or documents it; otherwise the scheduler infers it. */
+  readonly periodMs: number | undefined;
+}
+
+/** An answer for which the provider did no work, so that the call can be sent again. */
+export interface Failure {
+  readonly kind: 'rateLimited' | 'overloaded' | 'unreachable';
+  /** The wait that the provider asked for. */
+  readonly retryAfterMs: number | undefined;
+  /** The limit that a 429 names. */
+  readonly unit: Unit | undefined;
+}

@@ -1,0 +1,147 @@
+import type { Charging, Enforcement, Unit } from '../base/quota-terms.ts';
+
+/** The compiled, immutable form of a config file, with every default filled in. */
+export interface Policy {
+  readonly listen: Address;
+  readonly adminListen: Address | undefined;
+  /** In the file's order; never empty. */
+  readonly upstreams: readonly Upstream[];
+  readonly tenant: Expression<string>;
+  readonly rules: readonly Rule[];
+  readonly queue: { readonly maxCalls: number; readonly maxBytes: number };
+  /** Live keys that one limit tracks before new ones share its overflow bucket. */
+  readonly maxKeys: number;
+  readonly maxBodyBytes: number;
+  /** The start timeout of a call for which no rule sets one. */
+  readonly startTimeoutMs: number;
+  readonly shutdownGraceMs: number;
+  readonly log: LogSettings;
+  readonly redis: RedisSettings | undefined;
+}
+
+export interface Address {
+  readonly host: string;
+  readonly port: number;
+}
+
+export type ProviderName = 'openai' | 'azure' | 'anthropic' | 'gemini' | 'compatible';
+
+export interface Upstream {
+  readonly name: string;
+  readonly url: URL;
+  readonly provider: ProviderName;
+  readonly quotas: readonly Quota[];
+  /** The provider's habit, for learned limits and for quotas that name none. */
+  readonly enforcement: Enforcement;
+  readonly charging: Charging;
+  readonly retry: { readonly headroom: number; readonly maxAttempts: number };
+  readonly timeouts: { readonly connectMs: number; readonly headersMs: number; readonly idleMs: number };
+  /** PEM certificates to trust beside Node's own. */
+  readonly caPem: string | undefined;
+}
+
+export interface Rule {
+  readonly name: string;
+  readonly match: Expression<boolean> | undefined;
+  readonly shadow: boolean;
+  readonly rateLimits: readonly RateLimit[];
+  readonly debounce: Debounce | undefined;
+  readonly throttles: readonly Throttle[];
+  readonly concurrency: readonly Concurrency[];
+  /** A head start in seconds. */
+  readonly priority: Expression<number> | undefined;
+  readonly weight: Expression<number> | undefined;
+  readonly startTimeoutMs: number | undefined;
+}
+
+export interface Limit {
+  /** For errors, headers and metrics: `pace.throttle`, `pace.concurrency[1]`, `openai.quota`. */
+  readonly name: string;
+  /** Unique, and unchanged when a reload edits the limit's numbers or position, so that balances carry over. */
+  readonly id: string;
+  readonly key: Expression<string> | undefined;
+}
+
+export interface Rate extends Limit {
+  /** The allowance per period; at least one unit is set. */
+  readonly amounts: Readonly<Partial<Record<Unit, number>>>;
+  readonly periodMs: number;
+}
+
+export interface RateLimit extends Rate {
+  /** Undefined means no pacing under the ceiling. */
+  readonly burst: number | undefined;
+}
+
+export interface Throttle extends Rate {
+  readonly burst: number;
+  /** Undefined means a tenth of each token amount. */
+  readonly burstTokens: number | undefined;
+}
+
+export interface Quota extends Rate {
+  readonly match: Expression<boolean> | undefined;
+  readonly enforcement: Enforcement;
+}
+
+export interface Concurrency extends Limit {
+  readonly limit: number;
+}
+
+export interface Debounce extends Limit {
+  readonly periodMs: number;
+  readonly timeoutMs: number;
+  readonly superseded: 'share' | 'reject';
+}
+
+export interface LogSettings {
+  readonly level: 'debug' | 'info' | 'warn' | 'error' | 'silent';
+  /** `auto` is `pretty` on a terminal and `json` elsewhere. */
+  readonly format: 'auto' | 'pretty' | 'json';
+  /** One line per call. */
+  readonly calls: boolean;
+}
+
+export interface RedisSettings {
+  /** `redis://` or `rediss://`, with any user, password and database. With Sentinel or Cluster, the first seed. */
+  readonly url: string;
+  readonly prefix: string;
+  /** A decision that takes longer is made locally. */
+  readonly timeoutMs: number;
+  /** The replica count to assume until Redis has told the real one. */
+  readonly replicas: number;
+  readonly cluster: boolean;
+  readonly sentinel: { readonly name: string; readonly password: string | undefined } | undefined;
+  /** Further Sentinel or Cluster seeds. */
+  readonly nodes: readonly Address[];
+  readonly caPem: string | undefined;
+}
+
+/** What an expression can read about a call. `body`, `query` and `credential` may be computed on first use. */
+export interface CallFacts {
+  /** Names in lower case. */
+  readonly headers: Readonly<Record<string, string | string[] | undefined>>;
+  /** Parsed JSON, or undefined. */
+  readonly body: unknown;
+  readonly query: Readonly<Record<string, string | string[] | undefined>>;
+  /** Without the query and the upstream's name. */
+  readonly path: string;
+  readonly method: string;
+  /** Empty when the call names none. */
+  readonly model: string;
+  readonly upstream: string;
+  /** Set by the pipeline from `Policy.tenant`; empty when absent. */
+  tenant: string;
+  /** A short hash, never the key; empty when the call has none. */
+  readonly credential: string;
+}
+
+/** An expression failed for a reason other than reading something absent. */
+export const FAILED = Symbol('failed');
+
+export interface Expression<Value> {
+  readonly source: string;
+  readonly reads: ReadonlySet<keyof CallFacts>;
+  /** Never throws. Undefined when it read something absent, or a key came out empty. */
+  evaluate(facts: CallFacts): Value | undefined | typeof FAILED;
+}

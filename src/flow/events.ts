@@ -1,0 +1,121 @@
+import type { Estimate, Failure, Unit, Usage } from '../base/quota-terms.ts';
+import type { RefusalCode } from './call.ts';
+
+export type Outcome =
+  /** The provider's whole answer, of a status below 400, reached the caller. */
+  | 'served'
+  /** As `served`, with the answer to a later call of the same debounce. */
+  | 'merged'
+  /** The provider's final error was passed on. */
+  | 'provider_error'
+  | 'retries_exhausted'
+  | 'upstream_unreachable'
+  | 'upstream_timeout'
+  /** The connection to the provider broke after the call was sent. */
+  | 'upstream_broken'
+  /** The caller left while waiting. */
+  | 'abandoned'
+  /** The caller left while the provider was at work. */
+  | 'cancelled'
+  | RefusalCode;
+
+/** Who a call belongs to. Tenant and model are the caller's own text, cut to 64 characters. */
+export interface CallLabels {
+  readonly upstream: string;
+  readonly tenant: string;
+  readonly model: string;
+}
+
+export interface CallEnded {
+  readonly labels: CallLabels;
+  readonly outcome: Outcome;
+  /** The provider's last status; 0 when there was none. */
+  readonly status: number;
+  /** The names of the rules that matched. */
+  readonly rules: readonly string[];
+  readonly limitedBy: string | undefined;
+  readonly attempts: number;
+  readonly queueMs: number;
+  /** From arrival to the end. */
+  readonly totalMs: number;
+  /** The last attempt's time at the provider; 0 when there was none. */
+  readonly upstreamMs: number;
+  readonly estimate: Estimate;
+  /** Given for one caller of a shared answer only, so that tokens sum. */
+  readonly usage: Usage | undefined;
+}
+
+export type RuleAction = 'dropped' | 'merged' | 'timed_out' | 'delayed' | 'capped';
+
+/** What the pipeline tells telemetry. Listeners must not throw or call back into the pipeline. */
+export interface FlowEvents<C = unknown> {
+  /** Exactly once for every submitted call. */
+  ended(event: CallEnded, call: C): void;
+  /** A first attempt left the queue. */
+  started(labels: CallLabels, queueMs: number, call: C): void;
+  /** A later attempt left the queue, either within the reserved headroom or on what new calls left. */
+  retried(labels: CallLabels, cause: Failure['kind'], withinHeadroom: boolean): void;
+  /** The head of an answer arrived, for any attempt. Status 0 is a failed connect. */
+  responded(labels: CallLabels, status: number, firstByteMs: number): void;
+  /** A limit acted on a call, or in a shadow rule would have. `rule` is the rule's name, or the upstream's for a quota. */
+  acted(rule: string, action: RuleAction, shadow: boolean): void;
+  /** `where` is a limit's name, `tenant`, or `<rule>.match`, `.priority` or `.weight`. */
+  expressionFault(where: string, fault: 'absent' | 'failed'): void;
+  keyOverflow(limit: string): void;
+  /** Consecutive failures paused the upstream, or a probe ended the pause. */
+  outage(upstream: string, down: boolean): void;
+}
+
+/** The pipeline at one instant. Its cost grows with the tenants that wait, so it is for scrapes, not for calls. */
+export interface Snapshot {
+  readonly upstreams: readonly UpstreamSnapshot[];
+  readonly limits: readonly LimitSnapshot[];
+  /** Every tenant with a waiting call, in no order. */
+  readonly tenants: readonly TenantSnapshot[];
+  readonly heldBytes: number;
+  readonly draining: boolean;
+}
+
+export interface UpstreamSnapshot {
+  readonly name: string;
+  readonly inFlight: number;
+  /** Calls in the queue or waiting to be retried. */
+  readonly waiting: number;
+  readonly retrying: number;
+  readonly debouncing: number;
+  /** 0 when nothing waits. */
+  readonly oldestAgeMs: number;
+  /** Waiting calls by the name of the limit that holds them; `retry` for those in backoff. */
+  readonly waitingBy: ReadonlyMap<string, number>;
+  /** Recent attempts a second. */
+  readonly startsPerSecond: number;
+  /** From 0 to 1: how much of the retry headroom is spent. */
+  readonly headroomUsed: number;
+  readonly down: boolean;
+}
+
+export interface LimitSnapshot {
+  readonly name: string;
+  /** `learned` is what the provider's headers report; `pace` is what its 429s have taught. */
+  readonly kind: 'rateLimit' | 'throttle' | 'concurrency' | 'quota' | 'learned' | 'pace';
+  /** For `quota`, `learned` and `pace`. */
+  readonly upstream: string | undefined;
+  /** For `learned` and `pace`, of which the 100 most recently used credential and model pairs are listed. */
+  readonly model: string | undefined;
+  readonly credential: string | undefined;
+  readonly unit: Unit | 'slots';
+  /** Per period, and per key when `keyed`. */
+  readonly limit: number;
+  readonly periodMs: number | undefined;
+  readonly keyed: boolean;
+  readonly shadow: boolean;
+  /** What this process charged in the last period, or the slots that it holds, over all keys. */
+  readonly used: number;
+}
+
+export interface TenantSnapshot {
+  readonly tenant: string;
+  readonly waiting: number;
+  readonly bytes: number;
+  readonly oldestAgeMs: number;
+}

@@ -1,0 +1,86 @@
+/** A continuously refilled bucket (GCRA). A charge above the capacity passes when the bucket is full, and leaves debt. */
+export interface BucketMeter {
+  readonly kind: 'bucket';
+  readonly id: string;
+  readonly capacity: number;
+  readonly refillPerMs: number;
+}
+
+/** At most `limit` in any stretch of one period. A charge above the limit passes when the window is empty. */
+export interface WindowMeter {
+  readonly kind: 'window';
+  readonly id: string;
+  readonly limit: number;
+  readonly periodMs: number;
+}
+
+/** At most `limit` held at once. */
+export interface SlotsMeter {
+  readonly kind: 'slots';
+  readonly id: string;
+  readonly limit: number;
+}
+
+/** Passes everything, except for the time that `Ledger.pause` sets. */
+export interface PauseMeter {
+  readonly kind: 'pause';
+  readonly id: string;
+}
+
+/** Balances belong to `id` and key, so a meter's numbers may change between charges. An id keeps its kind. */
+export type Meter = BucketMeter | WindowMeter | SlotsMeter | PauseMeter;
+
+export interface Charge {
+  readonly meter: Meter;
+  /** Undefined for a limit without a key. At most 64 characters. */
+  readonly key: string | undefined;
+  readonly amount: number;
+}
+
+export interface TakeOptions {
+  /** How long after its due time the caller is asking. Buckets count the charges from that earlier instant. */
+  readonly lateMs: number;
+  /** Whether a refused caller waits and asks again (the queue), or is dropped (a rateLimit). */
+  readonly waits: boolean;
+}
+
+/** Proof of a charge, for settling it and for freeing its slots. */
+export interface Grant {
+  readonly granted: true;
+  /** On the ledger's own clock. */
+  readonly atMs: number;
+}
+
+export interface Denial {
+  readonly granted: false;
+  /** One per charge: 0 where it would pass, and Infinity where it needs a slot to be freed. */
+  readonly waitsMs: readonly number[];
+}
+
+export type Decision = Grant | Denial;
+
+export interface LedgerEvents {
+  /** A charge on this meter and key may pass sooner than a denial said. Never called from inside a ledger method. */
+  freed(meterId: string, key: string | undefined): void;
+  /** The meter holds too many live keys, so a new one was sent to its overflow bucket. */
+  overflowed(meterId: string): void;
+}
+
+/** The balances of every limit. It does arithmetic only: who asks, and when, is the scheduler's business. */
+export interface Ledger {
+  /** Takes all the charges or none. A promise never rejects, and promises resolve in the order of asking. */
+  take(charges: readonly Charge[], options: TakeOptions): Decision | Promise<Decision>;
+  /** Corrects one granted charge: a positive `delta` is debt, a negative one a refund. A slot is freed with -1. */
+  adjust(grant: Grant, charge: Charge, delta: number): void;
+  /** Records spending that was never asked for, such as a neighbour's on the same provider key. */
+  spend(charge: Charge): void;
+  /** Denies charges on the meter and key for a time. It never shortens a pause. */
+  pause(meter: PauseMeter, key: string, durationMs: number): void;
+  /** How much of the meter is spent now, as far as this process knows. */
+  used(meter: Meter, key: string | undefined): number;
+  /** Processes that share these balances, this one included. */
+  readonly replicas: number;
+  /** Called by the scheduler before first use and on every reload. */
+  configure(events: LedgerEvents, maxKeys: number): void;
+  close(): Promise<void>;
+}

@@ -1,0 +1,49 @@
+import type { Charging, Enforcement, Failure, ReportedLimit } from '../base/quota-terms.ts';
+
+/** Names in lower case. */
+export type Headers = Readonly<Record<string, string | string[] | undefined>>;
+
+export interface ProviderRequest {
+  readonly method: string;
+  /** As sent upstream, without the query. */
+  readonly path: string;
+  /** Without the question mark. */
+  readonly search: string;
+  readonly headers: Headers;
+  /** Parsed JSON; undefined when the body is absent, streamed through or not valid JSON. */
+  readonly body: unknown;
+  /** The size of a buffered body, from which an unparsed one is estimated. */
+  readonly bodyBytes: number;
+}
+
+export interface RequestSummary {
+  /** Empty when the call names none. */
+  readonly model: string;
+  /** False for listing models, polling a file or batch, and the like. */
+  readonly usesQuota: boolean;
+  readonly stream: boolean;
+  /** The end user that the body names; empty when it names none. */
+  readonly endUser: string;
+}
+
+/** One of Headgate's own errors, to be dressed as the provider's. */
+export interface OwnError {
+  readonly status: number;
+  readonly code: string;
+  readonly message: string;
+}
+
+/** Everything that differs between APIs. No method throws, whatever the caller or the provider sent. */
+export interface Provider {
+  readonly enforcement: Enforcement;
+  readonly charging: Charging;
+  describe(request: ProviderRequest): RequestSummary;
+  /** The parts of the body that decide the answer's form (tools, response format), for comparing two calls. */
+  answerForm(body: unknown): unknown;
+  reportedLimits(headers: Headers, wallClockMs: number): readonly ReportedLimit[];
+  /** Whether `failure` needs to see an answer of this status. */
+  mayRetry(status: number): boolean;
+  /** Undefined for an answer that is final. `body` is parsed JSON or undefined. */
+  failure(status: number, headers: Headers, body: unknown, wallClockMs: number): Failure | undefined;
+  errorBody(error: OwnError): unknown;
+}

@@ -1,0 +1,57 @@
+import type { Clock, Timer } from '../base/clock.ts';
+import { Heap } from '../base/heap.ts';
+
+interface Pending {
+  heapIndex: number;
+  readonly dueMs: number;
+  readonly sequence: number;
+  readonly callback: () => void;
+}
+
+/** Time that passes only when asked to. Timers due at one instant fire in the order in which they were set. */
+export class VirtualClock implements Clock {
+  readonly #pending = new Heap<Pending>((a, b) =>
+    a.dueMs === b.dueMs ? a.sequence < b.sequence : a.dueMs < b.dueMs,
+  );
+  #nowMs = 0;
+  #sequence = 0;
+
+  get pendingTimers(): number {
+    return this.#pending.size;
+  }
+
+  nowMs(): number {
+    return this.#nowMs;
+  }
+
+  after(delayMs: number, callback: () => void): Timer {
+    const dueMs = this.#nowMs + Math.max(0, delayMs);
+    const pending: Pending = { heapIndex: -1, dueMs, sequence: this.#sequence++, callback };
+    this.#pending.add(pending);
+    return {
+      cancel: () => {
+        if (pending.heapIndex >= 0) this.#pending.remove(pending);
+      },
+    };
+  }
+
+  /** Fires the next timer if it is due by `limitMs`, and says whether there was one. */
+  step(limitMs = Number.POSITIVE_INFINITY): boolean {
+    const next = this.#pending.peek();
+    if (next === undefined || next.dueMs > limitMs) return false;
+    this.#pending.remove(next);
+    this.#nowMs = next.dueMs;
+    next.callback();
+    return true;
+  }
+
+  advance(durationMs: number): void {
+    const endMs = this.#nowMs + durationMs;
+    while (this.step(endMs));
+    this.#nowMs = endMs;
+  }
+
+  runUntilIdle(): void {
+    while (this.step());
+  }
+}
