@@ -119,3 +119,14 @@ export interface TenantSnapshot {
   readonly bytes: number;
   readonly oldestAgeMs: number;
 }
+
+export const NO_EVENTS: FlowEvents = {
+  ended() {},
+  started() {},
+  retried() {},
+  responded() {},
+  acted() {},
+  expressionFault() {},
+  keyOverflow() {},
+  outage() {},
+};
