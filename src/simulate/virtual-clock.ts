@@ -46,7 +46,10 @@ export class VirtualClock implements Clock {
   }
 
   advance(durationMs: number): void {
-    const endMs = this.#nowMs + durationMs;
+    this.advanceTo(this.#nowMs + durationMs);
+  }
+
+  advanceTo(endMs: number): void {
     while (this.step(endMs));
     this.#nowMs = endMs;
   }

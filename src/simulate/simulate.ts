@@ -1,0 +1,118 @@
+import type { Policy, Upstream } from '../config/policy.ts';
+import { type CallEnded, NO_EVENTS, type Outcome, type Snapshot } from '../flow/events.ts';
+import { Pipeline } from '../flow/pipeline.ts';
+import { MemoryLedger } from '../limits/memory-ledger.ts';
+import { ProviderModel } from './provider-model.ts';
+import type { ProviderRecord } from './provider-record.ts';
+import { seededRandom } from './seeded-random.ts';
+import { type CallRecord, SimulatedCall } from './simulated-call.ts';
+import { SimulatedTransport } from './simulated-transport.ts';
+import { draw } from './spread.ts';
+import { VirtualClock } from './virtual-clock.ts';
+import { planCalls, type Workload } from './workload.ts';
+
+export interface Simulation {
+  /** In order of arrival. */
+  readonly calls: readonly CallRecord[];
+  readonly provider: ProviderRecord;
+  readonly endMs: number;
+  /** The pipeline as the run left it. */
+  readonly snapshot: Snapshot;
+}
+
+/** The workload cannot run with this policy. The message is ready to print. */
+export class SimulationError extends Error {}
+
+const DEFAULT_NETWORK_MS = { min: 10, max: 20 };
+/** The endings after which an SDK sends a call again, and its backoff. */
+const RESENT_OUTCOMES: ReadonlySet<Outcome> = new Set(['abandoned', 'cancelled', 'queue_full']);
+const sdkBackoffMs = (retry: number) => Math.min(8000, 500 * 2 ** retry);
+
+/**
+ * Runs a workload through the server's own pipeline, on a virtual clock. The provider charges tokens as the
+ * policy's upstream expects, unless the workload says otherwise.
+ */
+export function simulate(policy: Policy, workload: Workload): Simulation {
+  const { seed = 1, durationMs = Infinity, networkMs = DEFAULT_NETWORK_MS } = workload;
+  const upstream = upstreamOf(policy, workload);
+  const clock = new VirtualClock();
+  // Each part has a stream of its own, so that two policies meet the very same calls.
+  const seeds = seededRandom(seed);
+  const nextRandom = () => seededRandom(seeds() * 2 ** 32);
+  const calls = planCalls(workload.traffic, nextRandom())
+    .filter(({ arrivalMs }) => arrivalMs < durationMs)
+    .map(
+      ({ traffic, tenant, arrivalMs, headers, request, estimate }): CallRecord => ({
+        traffic,
+        tenant,
+        arrivalMs,
+        headers,
+        request,
+        estimate,
+        outcome: 'unfinished',
+        startMs: undefined,
+        answeredFromMs: undefined,
+        endMs: undefined,
+        attempts: 0,
+        limitedBy: undefined,
+      }),
+    );
+  const provider = new ProviderModel(
+    { charging: upstream.charging, ...workload.provider },
+    clock,
+    nextRandom(),
+  );
+  const network = nextRandom();
+  let unfinished = calls.length;
+
+  const ended = ({ outcome, limitedBy }: CallEnded, call: SimulatedCall) => {
+    const { record, index, retry } = call;
+    call.patience?.cancel();
+    record.limitedBy = limitedBy;
+    if (RESENT_OUTCOMES.has(outcome) && retry < (record.traffic.retries ?? 0)) {
+      // A turn later, by when the transport has seen any refusal's wait.
+      clock.after(0, () =>
+        clock.after(call.retryAfterMs ?? sdkBackoffMs(retry), () => submit(record, index, retry + 1)),
+      );
+      return;
+    }
+    record.outcome = outcome;
+    record.endMs = clock.nowMs();
+    unfinished--;
+  };
+  const pipeline = new Pipeline<SimulatedCall>({
+    policy,
+    ledger: new MemoryLedger(clock),
+    clock,
+    random: nextRandom(),
+    transport: new SimulatedTransport(provider, clock, () => draw(networkMs, network)),
+    events: { ...NO_EVENTS, ended },
+  });
+  const submit = (record: CallRecord, index: number, retry: number) => {
+    const call = new SimulatedCall(record, index, retry, upstream.name);
+    const { patienceMs } = record.traffic;
+    if (patienceMs !== undefined) call.patience = clock.after(patienceMs, () => ticket.leave());
+    const ticket = pipeline.submit(call);
+  };
+
+  calls.forEach((record, index) => {
+    clock.advanceTo(record.arrivalMs);
+    submit(record, index, 0);
+  });
+  while (unfinished > 0 && clock.step(durationMs));
+  if (unfinished > 0) {
+    if (durationMs === Infinity)
+      throw new Error(`The pipeline fell idle with ${unfinished} calls unfinished.`);
+    clock.advanceTo(durationMs);
+  }
+  return { calls, provider: provider.record, endMs: clock.nowMs(), snapshot: pipeline.snapshot() };
+}
+
+export function upstreamOf({ upstreams }: Policy, { upstream: name }: Pick<Workload, 'upstream'>): Upstream {
+  const upstream = upstreams.find((candidate) => name === undefined || candidate.name === name);
+  if (upstream !== undefined) return upstream;
+  const known = upstreams.map((candidate) => candidate.name).join(', ');
+  throw new SimulationError(
+    `The calls go to upstream ${JSON.stringify(name)}, but the config has only: ${known}.`,
+  );
+}

@@ -1,0 +1,76 @@
+import type { Timer } from '../base/clock.ts';
+import type { Estimate } from '../base/quota-terms.ts';
+import type { CallFacts } from '../config/policy.ts';
+import type { Call } from '../flow/call.ts';
+import type { Outcome } from '../flow/events.ts';
+import type { PlannedCall } from './workload.ts';
+
+/** What became of one call of the workload, over all the times that its caller sent it. */
+export interface CallRecord extends PlannedCall {
+  /** `unfinished` when the workload's `durationMs` cut it short. */
+  outcome: Outcome | 'unfinished';
+  /** When it first went to the provider. Undefined when it never did, as for one merged into another. */
+  startMs: number | undefined;
+  /** When the attempt that answered it was sent: its own, or that of the call it was merged into. */
+  answeredFromMs: number | undefined;
+  endMs: number | undefined;
+  /** Its own attempts at the provider. */
+  attempts: number;
+  limitedBy: string | undefined;
+}
+
+const BYTES_PER_TOKEN = 4;
+const NO_QUERY = {};
+
+/** One sending of a call, as the pipeline sees it. */
+export class SimulatedCall implements Call {
+  readonly usesQuota = true;
+  readonly repeatable = true;
+  readonly facts: CallFacts;
+  readonly estimate: Estimate;
+  readonly bytes: number;
+  readonly record: CallRecord;
+  /** The record's place in the run. */
+  readonly index: number;
+  /** 0 for the first sending. */
+  readonly retry: number;
+  /** Runs until the answer begins. */
+  patience: Timer | undefined;
+  /** The wait that a refusal asked for. */
+  retryAfterMs: number | undefined;
+
+  constructor(record: CallRecord, index: number, retry: number, upstream: string) {
+    const { traffic, request } = record;
+    this.record = record;
+    this.index = index;
+    this.retry = retry;
+    this.estimate = record.estimate;
+    this.bytes = request.inputTokens * BYTES_PER_TOKEN;
+    this.facts = {
+      headers: record.headers,
+      body: { model: request.model, stream: traffic.stream ?? false, ...traffic.body },
+      query: NO_QUERY,
+      path: traffic.path ?? '/v1/chat/completions',
+      method: 'POST',
+      model: request.model,
+      upstream,
+      tenant: '',
+      credential: 'simulated',
+    };
+  }
+
+  get resent(): boolean {
+    return this.retry > 0;
+  }
+
+  mergeIdentity(): string {
+    const { path, model, headers } = this.facts;
+    const { stream = false, body } = this.record.traffic;
+    const endUser = [headers['x-user-id'], body?.user];
+    return JSON.stringify([path, model, stream, endUser, body?.tools, body?.response_format]);
+  }
+
+  fingerprint(): string {
+    return String(this.index);
+  }
+}
