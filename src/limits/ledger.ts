@@ -4,6 +4,8 @@ export interface BucketMeter {
   readonly id: string;
   readonly capacity: number;
   readonly refillPerMs: number;
+  /** The most of `TakeOptions.lateMs` that this bucket makes up for. */
+  readonly catchUpMs: number;
 }
 
 /** At most `limit` in any stretch of one period. A charge above the limit passes when the window is empty. */
@@ -60,7 +62,10 @@ export interface Denial {
 export type Decision = Grant | Denial;
 
 export interface LedgerEvents {
-  /** A charge on this meter and key may pass sooner than a denial said. Never called from inside a ledger method. */
+  /**
+   * A charge on this meter and key may pass sooner than a denial said. The scheduler knows of its own frees, so
+   * this is for other replicas', and for its own that crossed a promised denial. Never called inside a ledger method.
+   */
   freed(meterId: string, key: string | undefined): void;
   /** The meter holds too many live keys, so a new one was sent to its overflow bucket. */
   overflowed(meterId: string): void;
@@ -80,7 +85,7 @@ export interface Ledger {
   used(meter: Meter, key: string | undefined): number;
   /** Processes that share these balances, this one included. */
   readonly replicas: number;
-  /** Called by the scheduler before first use and on every reload. */
+  /** Called before first use and on every reload. */
   configure(events: LedgerEvents, maxKeys: number): void;
   close(): Promise<void>;
 }

@@ -1,0 +1,73 @@
+import { type Bucket, bucketSpent, bucketWaitMs, chargeBucket, restedBucket } from './gcra.ts';
+import type { BucketMeter, Meter, PauseMeter, SlotsMeter, WindowMeter } from './ledger.ts';
+import {
+  adjustWindow,
+  chargeWindow,
+  emptyWindow,
+  type WindowLog,
+  windowUsed,
+  windowWaitMs,
+} from './window.ts';
+
+/** The arithmetic of one kind of meter over one key's balance. */
+export interface BalanceRules<M extends Meter = Meter, Balance = unknown> {
+  rested(): Balance;
+  /** Zero means that the balance equals a new one and may be forgotten. */
+  used(balance: Balance, nowMs: number): number;
+  waitMs(balance: Balance, meter: M, amount: number, nowMs: number, lateMs: number): number;
+  charge(balance: Balance, meter: M, amount: number, nowMs: number, lateMs: number): void;
+  adjust(balance: Balance, meter: M, delta: number, chargedAtMs: number, nowMs: number): void;
+  /** A copy with no spare room allocated. */
+  copy(balance: Balance): Balance;
+}
+
+const bucket: BalanceRules<BucketMeter, Bucket> = {
+  rested: restedBucket,
+  used: bucketSpent,
+  waitMs: bucketWaitMs,
+  charge: chargeBucket,
+  adjust: (balance, meter, delta, _chargedAtMs, nowMs) => chargeBucket(balance, meter, delta, nowMs),
+  copy: (balance) => ({ ...balance }),
+};
+
+const window: BalanceRules<WindowMeter, WindowLog> = {
+  rested: emptyWindow,
+  used: windowUsed,
+  waitMs: (log, meter, amount, nowMs) => windowWaitMs(log, meter.limit, amount, nowMs),
+  charge: (log, meter, amount, nowMs) => chargeWindow(log, meter.periodMs, amount, nowMs),
+  adjust: (log, meter, delta, chargedAtMs, nowMs) =>
+    adjustWindow(log, meter.periodMs, delta, chargedAtMs, nowMs),
+  copy: (log) => log.slice(),
+};
+
+function changeSlots(balance: { held: number }, _meter: SlotsMeter, delta: number): void {
+  balance.held = Math.max(0, balance.held + delta);
+}
+
+const slots: BalanceRules<SlotsMeter, { held: number }> = {
+  rested: () => ({ held: 0 }),
+  used: (balance) => balance.held,
+  waitMs: (balance, meter, amount) => (balance.held + amount <= meter.limit ? 0 : Number.POSITIVE_INFINITY),
+  charge: changeSlots,
+  adjust: changeSlots,
+  copy: (balance) => ({ ...balance }),
+};
+
+function pauseLeftMs(balance: { untilMs: number }, nowMs: number): number {
+  const leftMs = balance.untilMs - nowMs;
+  return leftMs > 1e-4 ? leftMs : 0;
+}
+
+/** The amount charged to a pause is its duration. */
+const pause: BalanceRules<PauseMeter, { untilMs: number }> = {
+  rested: () => ({ untilMs: Number.NEGATIVE_INFINITY }),
+  used: pauseLeftMs,
+  waitMs: (balance, _meter, _amount, nowMs) => pauseLeftMs(balance, nowMs),
+  charge(balance, _meter, durationMs, nowMs) {
+    balance.untilMs = Math.max(balance.untilMs, nowMs + durationMs);
+  },
+  adjust() {},
+  copy: (balance) => ({ ...balance }),
+};
+
+export const BALANCE_RULES: Readonly<Record<Meter['kind'], BalanceRules>> = { bucket, window, slots, pause };

@@ -1,0 +1,79 @@
+import type { Enforcement, Unit } from '../base/quota-terms.ts';
+import type { BucketMeter, Meter, WindowMeter } from './ledger.ts';
+
+/** An amount per period, to be turned into the meters that enforce it. */
+export interface Allowance {
+  readonly id: string;
+  readonly unit: Unit;
+  readonly amount: number;
+  readonly periodMs: number;
+}
+
+export const MINUTE_MS = 60_000;
+/** How far a late timer may catch up. A window beside the bucket keeps the ceiling meanwhile. */
+const CATCH_UP_MS = 250;
+/** Calls reach the provider closer together than they left by up to this much. */
+export const JITTER_MS = 20;
+/** Part of a token bucket is left unspent against low estimates. It costs a little burst and no sustained rate. */
+const TOKEN_BUCKET_SHARE = 0.95;
+/** In a window the same margin does cost rate, so it is thinner. */
+const TOKEN_WINDOW_SHARE = 0.99;
+
+export function bucketOf(
+  { id, unit, amount, periodMs }: Allowance,
+  capacity: number,
+  catchUpMs = 0,
+): BucketMeter {
+  return { kind: 'bucket', id: `${id}#${unit}.bucket`, capacity, refillPerMs: amount / periodMs, catchUpMs };
+}
+
+export function windowOf({ id, unit, periodMs }: Allowance, limit: number, marginMs = 0): WindowMeter {
+  return { kind: 'window', id: `${id}#${unit}.window`, limit, periodMs: periodMs + marginMs };
+}
+
+/** The part of a meter's id that names its limit. */
+export function limitIdOf(meterId: string): string {
+  return meterId.slice(0, meterId.lastIndexOf('#'));
+}
+
+export function rateLimitMeters(allowance: Allowance, burst: number | undefined): Meter[] {
+  const ceiling = windowOf(allowance, allowance.amount);
+  return burst === undefined || allowance.unit !== 'requests'
+    ? [ceiling]
+    : [bucketOf(allowance, burst + 1), ceiling];
+}
+
+export function throttleMeters(
+  allowance: Allowance,
+  burst: number,
+  burstTokens: number | undefined,
+): Meter[] {
+  if (allowance.unit !== 'requests') return [bucketOf(allowance, burstTokens ?? allowance.amount / 10)];
+  return [bucketOf(allowance, burst + 1, CATCH_UP_MS), windowOf(allowance, allowance.amount + burst)];
+}
+
+/** Providers may judge a minute's requests second by second, so at most a second's share goes at once. */
+export function requestRoom({ amount, periodMs }: Allowance): number {
+  const secondsShare = Math.floor((amount * 1000) / periodMs);
+  return Math.max(1, secondsShare - Math.ceil(secondsShare / 10));
+}
+
+export function requestPace(allowance: Allowance): BucketMeter {
+  const room = requestRoom(allowance);
+  const { amount, periodMs } = allowance;
+  if (room > 1) return bucketOf({ ...allowance, amount: amount - room + 1 }, room);
+  // With room for one there is none to give up for jitter, so the interval takes the margin.
+  return bucketOf({ ...allowance, periodMs: periodMs + Math.min(JITTER_MS * amount, periodMs / 50) }, 1);
+}
+
+export function quotaMeters(allowance: Allowance, enforcement: Enforcement): Meter[] {
+  const { unit, amount, periodMs } = allowance;
+  if (periodMs > MINUTE_MS) return [windowOf(allowance, amount)];
+  if (unit === 'requests') {
+    if (periodMs === MINUTE_MS) return [requestPace(allowance)];
+    // In a short period the room is much of the limit, and taking it off the rate would idle the quota.
+    return [bucketOf(allowance, requestRoom(allowance), CATCH_UP_MS), windowOf(allowance, amount, JITTER_MS)];
+  }
+  if (enforcement === 'bucket') return [bucketOf(allowance, amount * TOKEN_BUCKET_SHARE)];
+  return [bucketOf(allowance, amount / 10), windowOf(allowance, amount * TOKEN_WINDOW_SHARE, JITTER_MS)];
+}

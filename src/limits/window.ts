@@ -1,0 +1,80 @@
+/**
+ * A sliding window as one flat array, since there may be a million: the total, then pairs of expiry time and amount
+ * in rising order of expiry.
+ */
+export type WindowLog = number[];
+
+/** Up to this many charges are logged one by one, so small limits are exact. */
+export const EXACT_ENTRIES = 100;
+/** Further charges share an entry per sub-window and expire with its last: at most 0.5% of a period late. */
+export const SUB_WINDOWS = 200;
+
+const TOLERANCE = 1e-4;
+
+export function emptyWindow(): WindowLog {
+  return [0];
+}
+
+/** The total still in the window. Drops what has expired. */
+export function windowUsed(log: WindowLog, nowMs: number): number {
+  let total = log[0] as number;
+  let end = 1;
+  while (end < log.length && (log[end] as number) <= nowMs + TOLERANCE) {
+    total -= log[end + 1] as number;
+    end += 2;
+  }
+  if (end > 1) {
+    log.splice(1, end - 1);
+    log[0] = log.length === 1 ? 0 : total;
+  }
+  return log[0] as number;
+}
+
+export function windowWaitMs(log: WindowLog, limit: number, amount: number, nowMs: number): number {
+  let excess = windowUsed(log, nowMs) + Math.min(amount, limit) - limit;
+  let freeAtMs = nowMs;
+  for (let index = 1; excess > TOLERANCE && index < log.length; index += 2) {
+    freeAtMs = log[index] as number;
+    excess -= log[index + 1] as number;
+  }
+  return freeAtMs - nowMs;
+}
+
+export function chargeWindow(log: WindowLog, periodMs: number, amount: number, nowMs: number): void {
+  log[0] = windowUsed(log, nowMs) + amount;
+  const last = log.length - 2;
+  const lastExpiryMs = last > 0 ? (log[last] as number) : Number.NEGATIVE_INFINITY;
+  const expiryMs = Math.max(nowMs + periodMs, lastExpiryMs);
+  const subWindowMs = periodMs / SUB_WINDOWS;
+  const shares =
+    expiryMs === lastExpiryMs ||
+    (log.length > 2 * EXACT_ENTRIES &&
+      Math.floor(expiryMs / subWindowMs) === Math.floor(lastExpiryMs / subWindowMs));
+  if (shares) {
+    log[last] = expiryMs;
+    log[last + 1] = (log[last + 1] as number) + amount;
+  } else {
+    log.push(expiryMs, amount);
+  }
+}
+
+/** Corrects the charge made at `chargedAtMs`. Once that has expired a refund is moot, and debt counts from now. */
+export function adjustWindow(
+  log: WindowLog,
+  periodMs: number,
+  delta: number,
+  chargedAtMs: number,
+  nowMs: number,
+): void {
+  const expiryMs = chargedAtMs + periodMs;
+  windowUsed(log, nowMs);
+  let index = log.length - 2;
+  if (expiryMs <= nowMs + TOLERANCE || index < 1) {
+    if (delta > 0) chargeWindow(log, periodMs, delta, nowMs);
+    return;
+  }
+  while (index > 1 && (log[index - 2] as number) >= expiryMs) index -= 2;
+  const change = Math.max(delta, -(log[index + 1] as number));
+  log[index + 1] = (log[index + 1] as number) + change;
+  log[0] = (log[0] as number) + change;
+}
