@@ -1,0 +1,54 @@
+import type { CallEnded, Outcome } from '../flow/events.ts';
+
+/** The `msg` of a per-call line, which tells it from the rest of the log. */
+export const CALL_LOG_MESSAGE = 'call';
+
+/** One call, as `log.calls` writes it when the call ends and `headgate simulate` replays it. */
+export interface CallLogLine {
+  /** Milliseconds since 1970. */
+  readonly arrivedAtMs: number;
+  readonly upstream: string;
+  readonly tenant: string;
+  readonly model: string;
+  /** The names of the rules that matched. */
+  readonly rules: readonly string[];
+  readonly outcome: Outcome;
+  /** The provider's last status; 0 when there was none. */
+  readonly status: number;
+  readonly attempts: number;
+  readonly limitedBy?: string;
+  readonly queueMs: number;
+  /** The last attempt's time at the provider; 0 when there was none. */
+  readonly upstreamMs: number;
+  readonly totalMs: number;
+  /** `estimate` for a call that has no usage of its own: one that was refused, failed or merged. */
+  readonly tokensFrom: 'usage' | 'estimate';
+  /** Cache reads included. */
+  readonly inputTokens: number;
+  readonly cacheReadTokens: number;
+  readonly outputTokens: number;
+  readonly outputCapTokens?: number;
+}
+
+export function callLogLine(event: CallEnded, endedAtMs: number): CallLogLine {
+  const { labels, estimate, usage } = event;
+  return {
+    arrivedAtMs: Math.round(endedAtMs - event.totalMs),
+    upstream: labels.upstream,
+    tenant: labels.tenant,
+    model: labels.model,
+    rules: event.rules,
+    outcome: event.outcome,
+    status: event.status,
+    attempts: event.attempts,
+    limitedBy: event.limitedBy,
+    queueMs: Math.round(event.queueMs),
+    upstreamMs: Math.round(event.upstreamMs),
+    totalMs: Math.round(event.totalMs),
+    tokensFrom: usage ? 'usage' : 'estimate',
+    inputTokens: Math.round(usage?.inputTokens ?? estimate.inputTokens),
+    cacheReadTokens: usage?.cacheReadTokens ?? 0,
+    outputTokens: Math.round(usage?.outputTokens ?? estimate.expectedOutputTokens),
+    outputCapTokens: estimate.outputCapTokens,
+  };
+}

@@ -1,0 +1,159 @@
+import type { Policy, Upstream } from '../config/policy.ts';
+import type { UpstreamSnapshot } from '../flow/events.ts';
+import type { CallMetrics } from './call-metrics.ts';
+import { type Family, gauge, type Sample } from './series.ts';
+import { deepestTenants, drainSeconds, isShared, type State } from './state.ts';
+
+/** A tenant among the few deepest, with at least this backlog, gets its own series even after the cap is near. */
+const PROMOTED_TENANTS = 3;
+const PROMOTION_DEPTH = 10;
+
+/** Every metric that describes the present. They are read afresh at each scrape, so that ages grow while nothing moves. */
+export function readGauges(state: State, metrics: CallMetrics): Family[] {
+  return [
+    ...upstreamGauges(state),
+    ...tenantGauges(state, metrics),
+    ...limitGauges(state, metrics),
+    ...processGauges(state),
+  ];
+}
+
+function upstreamGauges({ snapshot, policy }: State): Family[] {
+  const each = (name: string, help: string, read: (upstream: UpstreamSnapshot) => number) =>
+    gauge(
+      name,
+      help,
+      snapshot.upstreams.map((upstream) => ({ labels: { upstream: upstream.name }, value: read(upstream) })),
+    );
+  const waitingBy = snapshot.upstreams.flatMap(({ name, waitingBy }) => {
+    const quotas = policy.upstreams.find((upstream) => upstream.name === name)?.quotas ?? [];
+    return Array.from(new Set([...holdingLimits(policy, quotas), ...waitingBy.keys()]), (limit) => ({
+      labels: { upstream: name, limit },
+      value: waitingBy.get(limit) ?? 0,
+    }));
+  });
+  return [
+    each('headgate_in_flight', 'Calls at the provider.', (upstream) => upstream.inFlight),
+    each(
+      'headgate_queue_depth',
+      'Calls in the queue or waiting to be retried.',
+      (upstream) => upstream.waiting,
+    ),
+    gauge('headgate_queue_depth_by_limit', 'Waiting calls, by the limit that holds them.', waitingBy),
+    each(
+      'headgate_queue_oldest_age_seconds',
+      'How long the oldest waiting call has waited.',
+      (upstream) => upstream.oldestAgeMs / 1000,
+    ),
+    each(
+      'headgate_queue_drain_seconds',
+      'Time to empty the queue at the recent pace; +Inf while calls wait and none starts.',
+      (upstream) => drainSeconds(upstream) ?? Number.POSITIVE_INFINITY,
+    ),
+    each('headgate_debouncing', 'Calls held in a debounce.', (upstream) => upstream.debouncing),
+    each('headgate_retrying', 'Calls waiting to be retried.', (upstream) => upstream.retrying),
+    each(
+      'headgate_retry_headroom_used_ratio',
+      'The spent share of the quota that is reserved for retries.',
+      (upstream) => upstream.headroomUsed,
+    ),
+    each('headgate_upstream_paused', '1 while consecutive failures have paused the upstream.', (upstream) =>
+      Number(upstream.down),
+    ),
+  ];
+}
+
+function holdingLimits({ rules }: Policy, quotas: Upstream['quotas']): string[] {
+  const ofRules = rules
+    .filter((rule) => !rule.shadow)
+    .flatMap((rule) => [...rule.throttles, ...rule.concurrency]);
+  return [...ofRules, ...quotas, { name: 'retry' }].map((limit) => limit.name);
+}
+
+function tenantGauges({ snapshot }: State, { tenants }: CallMetrics): Family[] {
+  for (const { tenant, waiting } of deepestTenants(snapshot, PROMOTED_TENANTS)) {
+    if (waiting >= PROMOTION_DEPTH) tenants.promote(tenant);
+  }
+  const depths = new Map(tenants.values().map((tenant) => [tenant, 0]));
+  const ages = new Map(depths);
+  for (const { tenant: text, waiting, oldestAgeMs } of snapshot.tenants) {
+    const { tenant } = tenants.cells(text);
+    depths.set(tenant, (depths.get(tenant) ?? 0) + waiting);
+    ages.set(tenant, Math.max(ages.get(tenant) ?? 0, oldestAgeMs / 1000));
+  }
+  const samples = (values: Map<string, number>) =>
+    Array.from(values, ([tenant, value]) => ({ labels: { tenant }, value }));
+  return [
+    gauge('headgate_tenant_queue_depth', 'Waiting calls, by tenant.', samples(depths)),
+    gauge(
+      'headgate_tenant_queue_oldest_age_seconds',
+      'How long the oldest waiting call of a tenant has waited.',
+      samples(ages),
+    ),
+  ];
+}
+
+/** Learned limits are summed over credentials, which callers choose and which therefore get no label. */
+function limitGauges(state: State, { models }: CallMetrics): Family[] {
+  const rows = new Map<string, { labels: Sample['labels']; allowance: number; used: number }>();
+  for (const limit of state.snapshot.limits) {
+    const labels = {
+      limit: limit.name,
+      kind: limit.kind,
+      unit: limit.unit,
+      ...(limit.periodMs !== undefined && { period: `${Math.round(limit.periodMs / 1000)}s` }),
+      ...(limit.upstream !== undefined && { upstream: limit.upstream }),
+      ...(limit.model !== undefined && { model: models.cells(limit.model).model }),
+      keyed: String(limit.keyed),
+      shadow: String(limit.shadow),
+      scope: isShared(limit, state) ? 'shared' : 'replica',
+    };
+    const id = JSON.stringify(labels);
+    const { allowance = 0, used = 0 } = rows.get(id) ?? {};
+    rows.set(id, { labels, allowance: allowance + limit.limit, used: used + limit.used });
+  }
+  const samples = (field: 'allowance' | 'used') =>
+    Array.from(rows.values(), (row) => ({ labels: row.labels, value: row[field] }));
+  return [
+    gauge(
+      'headgate_limit_allowance',
+      'What a configured or learned limit allows: per period, and per key when it is keyed.',
+      samples('allowance'),
+    ),
+    gauge(
+      'headgate_limit_used',
+      'What this replica charged to a limit in the last period, or the slots that it holds, over all keys.',
+      samples('used'),
+    ),
+  ];
+}
+
+function processGauges({ snapshot, policy, redis, reloadFailed, configLoadedAtMs }: State): Family[] {
+  return [
+    gauge('headgate_queue_bytes', 'Memory held by waiting calls.', snapshot.heldBytes),
+    gauge('headgate_queue_max_bytes', 'The configured queue.maxBytes.', policy.queue.maxBytes),
+    gauge('headgate_queue_max_calls', 'The configured queue.maxCalls.', policy.queue.maxCalls),
+    gauge('headgate_draining', '1 once shutdown has begun.', Number(snapshot.draining)),
+    gauge(
+      'headgate_config_last_reload_successful',
+      '0 while the last reload has failed and an older config is in force.',
+      Number(!reloadFailed),
+    ),
+    gauge(
+      'headgate_config_last_reload_success_timestamp_seconds',
+      'When the config in force was loaded.',
+      configLoadedAtMs / 1000,
+    ),
+    gauge('headgate_redis_enabled', '1 when limits are shared through Redis.', Number(redis !== undefined)),
+    gauge(
+      'headgate_redis_degraded',
+      '1 while Redis is down or slow and this replica holds to its share of each limit.',
+      Number(redis?.up === false),
+    ),
+    gauge(
+      'headgate_redis_replicas',
+      'Replicas known to share the limits; 1 without Redis.',
+      redis?.replicas ?? 1,
+    ),
+  ];
+}

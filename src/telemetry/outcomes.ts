@@ -1,0 +1,30 @@
+import type { Outcome } from '../flow/events.ts';
+
+export const RESULTS = ['answered', 'dropped', 'lost', 'failed', 'cancelled'] as const;
+
+/**
+ * Outcomes in coarser groups. `dropped` is what a rule asked for; `lost` is good work that got no answer although
+ * no rule said so; `failed` is an error that waiting would not have mended.
+ */
+export type Result = (typeof RESULTS)[number];
+
+export const RESULT_OF: Readonly<Record<Outcome, Result>> = {
+  served: 'answered',
+  merged: 'answered',
+  rate_limited: 'dropped',
+  superseded: 'dropped',
+  abandoned: 'lost',
+  queue_timeout: 'lost',
+  queue_full: 'lost',
+  retries_exhausted: 'lost',
+  upstream_unreachable: 'lost',
+  upstream_timeout: 'lost',
+  upstream_broken: 'lost',
+  shutting_down: 'lost',
+  provider_error: 'failed',
+  too_large: 'failed',
+  unknown_upstream: 'failed',
+  cancelled: 'cancelled',
+};
+
+export const OUTCOMES = Object.keys(RESULT_OF) as readonly Outcome[];

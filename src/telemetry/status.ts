@@ -1,0 +1,75 @@
+import type { Outcome } from '../flow/events.ts';
+import type { AllCounters } from './counters.ts';
+import { RESULT_OF, RESULTS } from './outcomes.ts';
+import { recordOf } from './series.ts';
+import { deepestTenants, drainSeconds, isShared, type State } from './state.ts';
+
+const LISTED_TENANTS = 10;
+
+export type Status = ReturnType<typeof describeStatus>;
+
+/** The document at /headgate/status. It leaves out the text of errors, which can quote the config file. */
+export function describeStatus(state: State, counters: AllCounters) {
+  const { snapshot, policy, redis } = state;
+  const results = recordOf(RESULTS, () => 0);
+  const outcomes: Partial<Record<Outcome, number>> = {};
+  for (const { labels, value } of counters.requests.samples()) {
+    const outcome = labels.outcome as Outcome;
+    results[RESULT_OF[outcome]] += value;
+    if (value > 0) outcomes[outcome] = (outcomes[outcome] ?? 0) + value;
+  }
+  return {
+    draining: snapshot.draining,
+    config: {
+      loadedAt: new Date(state.configLoadedAtMs).toISOString(),
+      lastReloadFailed: state.reloadFailed,
+    },
+    redis: redis ? { up: redis.up, replicas: redis.replicas } : null,
+    calls: { results, outcomes },
+    queue: { bytes: snapshot.heldBytes, ...policy.queue, tenants: snapshot.tenants.length },
+    upstreams: snapshot.upstreams.map((upstream) => {
+      const drain = drainSeconds(upstream);
+      return {
+        name: upstream.name,
+        paused: upstream.down,
+        inFlight: upstream.inFlight,
+        waiting: upstream.waiting,
+        retrying: upstream.retrying,
+        debouncing: upstream.debouncing,
+        waitingBy: Object.fromEntries(upstream.waitingBy),
+        oldestAgeSeconds: rounded(upstream.oldestAgeMs / 1000),
+        startsPerSecond: rounded(upstream.startsPerSecond),
+        drainSeconds: drain === undefined ? null : rounded(drain),
+        headroomUsed: rounded(upstream.headroomUsed),
+      };
+    }),
+    limits: snapshot.limits.map((limit) => ({
+      name: limit.name,
+      kind: limit.kind,
+      upstream: limit.upstream,
+      model: limit.model,
+      credential: limit.credential,
+      unit: limit.unit,
+      limit: rounded(limit.limit),
+      periodSeconds: limit.periodMs && limit.periodMs / 1000,
+      keyed: limit.keyed,
+      shadow: limit.shadow,
+      shared: isShared(limit, state),
+      used: rounded(limit.used),
+      // Use is summed over keys and the limit is per key, so their ratio would mean nothing.
+      level: limit.keyed || limit.limit <= 0 ? null : rounded(limit.used / limit.limit),
+    })),
+    deepestTenants: deepestTenants(snapshot, LISTED_TENANTS).map(
+      ({ tenant, waiting, bytes, oldestAgeMs }) => ({
+        tenant,
+        waiting,
+        bytes,
+        oldestAgeSeconds: rounded(oldestAgeMs / 1000),
+      }),
+    ),
+  };
+}
+
+function rounded(value: number): number {
+  return Math.round(value * 1000) / 1000;
+}

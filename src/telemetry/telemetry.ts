@@ -1,0 +1,151 @@
+import type { Clock } from '../base/clock.ts';
+import type { Policy } from '../config/policy.ts';
+import type { RefusalCode } from '../flow/call.ts';
+import type { FlowEvents, Snapshot } from '../flow/events.ts';
+import { CALL_LOG_MESSAGE, callLogLine } from './call-log.ts';
+import { CallMetrics } from './call-metrics.ts';
+import { DigestLog } from './digest-log.ts';
+import { readGauges } from './gauges.ts';
+import type { Logger } from './logger.ts';
+import type { SharedLimitsState, State } from './state.ts';
+import { describeStatus } from './status.ts';
+
+export interface AdminPage {
+  readonly contentType: string;
+  readonly body: string;
+  readonly headers?: Readonly<Record<string, string>>;
+}
+
+const TICK_MS = 2000;
+const TICKS_PER_DIGEST = 5;
+const NOTHING_WATCHED: Snapshot = { upstreams: [], limits: [], tenants: [], heldBytes: 0, draining: false };
+
+/** Metrics, logs and the status page of one proxy. It writes the log lines for all that it is told. */
+export class Telemetry {
+  readonly events: FlowEvents;
+  readonly #logger: Logger;
+  readonly #clock: Clock;
+  readonly #metrics = new CallMetrics();
+  readonly #digest: DigestLog;
+  readonly #reloads = this.#metrics.counters.reloads.cell({ result: 'success' });
+  readonly #failedReloads = this.#metrics.counters.reloads.cell({ result: 'failure' });
+  readonly #redisOutages = this.#metrics.counters.redisOutages.cell({});
+  #policy: Policy;
+  #callLogger: Logger | undefined;
+  #configLoadedAtMs = Date.now();
+  #reloadFailed = false;
+  #redis: SharedLimitsState | undefined;
+  #snapshot = () => NOTHING_WATCHED;
+  #ticker: NodeJS.Timeout | undefined;
+
+  constructor({ logger, policy, clock }: { logger: Logger; policy: Policy; clock: Clock }) {
+    this.#logger = logger;
+    this.#clock = clock;
+    this.#policy = policy;
+    this.#redis = policy.redis && { up: true, replicas: policy.redis.replicas };
+    this.#digest = new DigestLog(logger, this.#metrics.counters);
+    this.#adopt(policy);
+    const metrics = this.#metrics;
+    this.events = {
+      ended: (event) => {
+        metrics.ended(event);
+        this.#callLogger?.info(callLogLine(event, Date.now()), CALL_LOG_MESSAGE);
+      },
+      started: (labels, queueMs) => metrics.started(labels, queueMs),
+      retried: (labels, cause, withinHeadroom) => metrics.retried(labels, cause, withinHeadroom),
+      responded: (labels, status, firstByteMs) => metrics.responded(labels, status, firstByteMs),
+      acted: (rule, action, shadow) => metrics.acted(rule, action, shadow),
+      expressionFault: (where, fault) => metrics.expressionFault(where, fault),
+      keyOverflow: (limit) => metrics.keyOverflow(limit),
+      outage: (upstream, down) => {
+        if (down) logger.warn({ upstream }, 'The upstream keeps failing; calls wait while it is probed');
+        else logger.info({ upstream }, 'The upstream is answering again');
+      },
+    };
+  }
+
+  /** Gives the pipeline's state to the gauges, the status page and the log, until `close`. */
+  watch(snapshot: () => Snapshot): void {
+    this.#snapshot = snapshot;
+    let ticks = 0;
+    clearInterval(this.#ticker);
+    // Not on the injected clock, whose timers keep the process alive.
+    this.#ticker = setInterval(() => {
+      if (++ticks % TICKS_PER_DIGEST === 0) this.#digest.write(snapshot());
+    }, TICK_MS).unref();
+  }
+
+  /** Stops watching, and logs what has not been reported yet. Call it after the pipeline has drained. */
+  close(): void {
+    clearInterval(this.#ticker);
+    this.#digest.write(undefined);
+  }
+
+  reloaded(policy: Policy): void {
+    if (policy.log.level !== this.#policy.log.level) this.#logger.level = policy.log.level;
+    this.#adopt(policy);
+    this.#configLoadedAtMs = Date.now();
+    this.#reloadFailed = false;
+    this.#reloads.value++;
+    this.#logger.info('Reloaded the config');
+  }
+
+  reloadFailed(message: string): void {
+    this.#reloadFailed = true;
+    this.#failedReloads.value++;
+    this.#logger.error(`The config was not reloaded, so the previous one stays in force: ${message}`);
+  }
+
+  /** Counts a refusal that was made before the pipeline. `upstream` is a configured name, never a caller's text. */
+  rejected(upstream: string | undefined, code: RefusalCode): void {
+    this.#metrics.rejected(upstream, code);
+  }
+
+  sharedLimits(state: SharedLimitsState): void {
+    const { up, replicas, reason } = state;
+    const before = this.#redis ?? { up: true, replicas: 1 };
+    this.#redis = state;
+    if (before.up && !up) {
+      this.#redisOutages.value++;
+      this.#logger.warn({ replicas, reason }, 'Redis is down or slow; holding to one share of each limit');
+    } else if (up && !before.up) {
+      this.#logger.info({ replicas }, 'Redis is back; limits are shared again');
+    } else if (replicas !== before.replicas) {
+      this.#logger.info({ replicas }, 'The number of replicas that share the limits has changed');
+    }
+  }
+
+  /** The page at `path`, which has no query, or undefined when there is none. */
+  async adminPage(path: string, _accept: string | undefined): Promise<AdminPage | undefined> {
+    if (path === '/metrics') return this.#metricsPage();
+    if (path !== '/headgate/status') return undefined;
+    const status = describeStatus(this.#state(), this.#metrics.counters);
+    return { contentType: 'application/json; charset=utf-8', body: `${JSON.stringify(status, null, 2)}\n` };
+  }
+
+  async #metricsPage(): Promise<AdminPage> {
+    // prom-client is slow to load and starts a timer, which a proxy that nobody scrapes need not pay for.
+    const { expose } = await import('./exposition.ts');
+    const gauges = readGauges(this.#state(), this.#metrics);
+    this.#metrics.tenants.retireIdle(this.#clock.nowMs());
+    this.#metrics.models.retireIdle(this.#clock.nowMs());
+    return expose([...Object.values(this.#metrics.counters), ...gauges]);
+  }
+
+  #adopt(policy: Policy): void {
+    this.#policy = policy;
+    this.#metrics.expect(policy);
+    // Asking for the per-call log is enough, whatever the level of the other lines.
+    this.#callLogger = policy.log.calls ? this.#logger.child({}, { level: 'info' }) : undefined;
+  }
+
+  #state(): State {
+    return {
+      snapshot: this.#snapshot(),
+      policy: this.#policy,
+      configLoadedAtMs: this.#configLoadedAtMs,
+      reloadFailed: this.#reloadFailed,
+      redis: this.#redis,
+    };
+  }
+}
