@@ -17,6 +17,8 @@ export interface Policy {
   readonly shutdownGraceMs: number;
   readonly log: LogSettings;
   readonly redis: RedisSettings | undefined;
+  /** What a reload needs to know about where this policy came from. */
+  readonly origin: { readonly fileDigest: string; readonly defaultUpstream: boolean };
 }
 
 export interface Address {

@@ -1,0 +1,237 @@
+import type { ASTNode } from '@marcbachmann/cel-js';
+import { type CallFacts, FAILED } from '../policy.ts';
+import { LOOPS, undecided } from './macros.ts';
+import { patternOperation } from './pattern.ts';
+import {
+  binaryOperator,
+  elements,
+  isMissing,
+  libraryOperation,
+  member,
+  type Operation,
+  sizeOperation,
+  type Value,
+} from './values.ts';
+
+type Run = (facts: CallFacts) => Value;
+type TextMap = 'headers' | 'query';
+/** The variables of the loops around a node. */
+type Scope = ReadonlyMap<string, { value: Value }>;
+
+const first = (value: string | string[] | undefined) => (typeof value === 'object' ? value[0] : value);
+const asMap = (texts: CallFacts[TextMap]) =>
+  new Map(Object.entries(texts).map(([name, value]) => [name, first(value)]));
+
+const FACTS: Readonly<Record<keyof CallFacts, Run>> = {
+  headers: (facts) => asMap(facts.headers),
+  query: (facts) => asMap(facts.query),
+  body: (facts) => facts.body,
+  path: (facts) => facts.path,
+  method: (facts) => facts.method,
+  model: (facts) => facts.model,
+  upstream: (facts) => facts.upstream,
+  tenant: (facts) => facts.tenant,
+  credential: (facts) => facts.credential,
+};
+
+const literalText = (node: ASTNode | undefined) =>
+  node?.op === 'value' && typeof node.args === 'string' ? node.args : undefined;
+
+/**
+ * A checked CEL tree as a closure. The library's own evaluator throws for every absent header, which is the
+ * common case and costs microseconds, so reads and control flow live here, with absence as a value. Operators
+ * and functions remain the library's. The constructor throws for what cannot be run safely.
+ */
+export class Program {
+  readonly run: Run;
+  readonly reads = new Set<keyof CallFacts>();
+  /** The headers and query parameters read by a fixed name, as `headers.x-user-id`. */
+  readonly names = new Set<string>();
+
+  constructor(root: ASTNode) {
+    this.run = this.#compile(root, new Map());
+  }
+
+  #compile(node: ASTNode, scope: Scope): Run {
+    const compile = (child: ASTNode) => this.#compile(child, scope);
+    switch (node.op) {
+      case 'value':
+        return constant(node.args);
+      case 'id':
+        return this.#variable(node.args, scope);
+      case '.':
+      case '.?':
+        return this.#member(node.args[0], node.args[1], scope);
+      case '[]':
+      case '[?]':
+        return this.#member(node.args[0], node.args[1], scope);
+      case '&&':
+      case '||':
+        return logical(compile(node.args[0]), compile(node.args[1]), node.op === '||');
+      case '?:':
+        return conditional(compile(node.args[0]), compile(node.args[1]), compile(node.args[2]));
+      case '!_':
+        return strict((a) => (typeof a === 'boolean' ? !a : FAILED), [compile(node.args)]);
+      case '-_':
+        return strict(libraryOperation('-a'), [compile(node.args)]);
+      case 'list':
+        return gather(node.args, node.args.map(compile), (items) => items);
+      case 'map':
+        return gather(node.args.flat(), node.args.flat().map(compile), pairUp);
+      case 'call':
+        return this.#function(node.args[0], node.args[1], scope);
+      case 'rcall':
+        return this.#method(node.args[0], node.args[1], node.args[2], scope);
+      default:
+        if (node.op === 'in' && textMapOf(node.args[1], scope))
+          return present(this.#member(node.args[1], node.args[0], scope));
+        return strict(binaryOperator(node.op), node.args.map(compile));
+    }
+  }
+
+  #variable(name: string, scope: Scope): Run {
+    const local = scope.get(name);
+    if (local) return () => local.value;
+    if (name === 'cel' || name === 'optional')
+      throw new Error(`the functions under "${name}." are not available`);
+    // What is left after the facts are the names of types.
+    if (!Object.hasOwn(FACTS, name)) return constant(libraryOperation(name)(undefined));
+    this.reads.add(name as keyof CallFacts);
+    return FACTS[name as keyof CallFacts];
+  }
+
+  #member(container: ASTNode, key: ASTNode | string, scope: Scope): Run {
+    const readKey = typeof key === 'string' ? constant(key) : this.#compile(key, scope);
+    const texts = textMapOf(container, scope);
+    if (texts === undefined) {
+      const readContainer = this.#compile(container, scope);
+      return (facts) => member(readContainer(facts), readKey(facts));
+    }
+    this.reads.add(texts);
+    const fold = (name: string) => (texts === 'headers' ? name.toLowerCase() : name);
+    const read = (facts: CallFacts, name: string) => {
+      const all = facts[texts];
+      return Object.hasOwn(all, name) ? first(all[name]) : undefined;
+    };
+    const fixed = typeof key === 'string' ? key : literalText(key);
+    if (fixed !== undefined) {
+      const name = fold(fixed);
+      this.names.add(`${texts}.${name}`);
+      return (facts) => read(facts, name);
+    }
+    return (facts) => {
+      const name = readKey(facts);
+      if (typeof name === 'string') return read(facts, fold(name));
+      return name === undefined ? name : FAILED;
+    };
+  }
+
+  #function(name: string, args: readonly ASTNode[], scope: Scope): Run {
+    const operands = args.map((arg) => this.#compile(arg, scope));
+    if (name === 'has' && operands[0]) return present(operands[0]);
+    if (name === 'size') return strict(sizeOperation(), operands);
+    return strict(libraryOperation(`${name}(${['a', 'b', 'c'].slice(0, args.length)})`), operands);
+  }
+
+  #method(name: string, receiver: ASTNode, args: readonly ASTNode[], scope: Scope): Run {
+    const subject = this.#compile(receiver, scope);
+    const loop = LOOPS.get(name);
+    if (loop) {
+      const variable: { value: Value } = { value: undefined };
+      const inner = new Map(scope).set(String(args[0]?.args), variable);
+      const bodies = args.slice(1).map((body) => this.#compile(body, inner));
+      return (facts) => {
+        const range = subject(facts);
+        if (isMissing(range)) return range;
+        const items = elements(range);
+        const [step, secondStep] = bodies.map((body) => (item: Value) => {
+          variable.value = item;
+          return body(facts);
+        });
+        const result = items && step ? loop(items, step, secondStep) : FAILED;
+        // The last element would otherwise keep a caller's prompt in memory.
+        variable.value = undefined;
+        return result;
+      };
+    }
+    const operands = args.map((arg) => this.#compile(arg, scope));
+    const [fallback] = operands;
+    // An optional is simply a value that may be absent.
+    if ((name === 'or' || name === 'orValue') && fallback)
+      return (facts) => subject(facts) ?? fallback(facts);
+    if (name === 'hasValue') return present(subject);
+    if (name === 'value') return subject;
+    if (name === 'size') return strict(sizeOperation(), [subject]);
+    if (name === 'matches') {
+      const pattern = literalText(args[0]);
+      if (pattern === undefined)
+        throw new Error('matches() takes a fixed pattern in quotes, so that no caller chooses it');
+      return strict(patternOperation(pattern), [subject]);
+    }
+    return strict(libraryOperation(`a.${name}(${['b', 'c'].slice(0, args.length)})`), [subject, ...operands]);
+  }
+}
+
+function textMapOf(node: ASTNode, scope: Scope): TextMap | undefined {
+  if (node.op !== 'id' || scope.has(node.args)) return undefined;
+  return node.args === 'headers' || node.args === 'query' ? node.args : undefined;
+}
+
+function constant(value: Value): Run {
+  return () => value;
+}
+
+function present(read: Run): Run {
+  return (facts) => {
+    const value = read(facts);
+    return value === FAILED ? value : value !== undefined;
+  };
+}
+
+function logical(left: Run, right: Run, decisive: boolean): Run {
+  return (facts) => {
+    const a = left(facts);
+    if (a === decisive) return a;
+    const b = right(facts);
+    return b === decisive ? b : undecided(a, b);
+  };
+}
+
+function conditional(condition: Run, whenTrue: Run, whenFalse: Run): Run {
+  return (facts) => {
+    const verdict = condition(facts);
+    if (typeof verdict === 'boolean') return verdict ? whenTrue(facts) : whenFalse(facts);
+    return verdict === undefined ? verdict : FAILED;
+  };
+}
+
+/** An operation that needs all its operands. */
+function strict(operation: Operation, operands: readonly Run[]): Run {
+  const unused = constant(null);
+  const [readA = unused, readB = unused, readC = unused] = operands;
+  return (facts) => {
+    const a = readA(facts);
+    if (isMissing(a)) return a;
+    const b = readB(facts);
+    if (isMissing(b)) return b;
+    const c = readC(facts);
+    return isMissing(c) ? c : operation(a, b, c);
+  };
+}
+
+/** A list or map literal; one of literals is built once. */
+function gather(nodes: readonly ASTNode[], parts: readonly Run[], build: (values: Value[]) => Value): Run {
+  if (nodes.every((node) => node.op === 'value')) return constant(build(nodes.map((node) => node.args)));
+  return (facts) => {
+    const values = parts.map((part) => part(facts));
+    const gap = values.findIndex(isMissing);
+    return gap === -1 ? build(values) : values[gap];
+  };
+}
+
+function pairUp(keysAndValues: Value[]): Value {
+  const map = new Map<Value, Value>();
+  for (let index = 0; index < keysAndValues.length; index += 2)
+    map.set(keysAndValues[index], keysAndValues[index + 1]);
+  return map;
+}

@@ -1,0 +1,192 @@
+import { z } from 'zod';
+import { address, redisUrl, upstreamUrl } from './addresses.ts';
+import {
+  conditionExpression,
+  priorityExpression,
+  tenantExpression,
+  weightExpression,
+} from './cel/expression.ts';
+import {
+  concurrencySchema,
+  debounceSchema,
+  enforcement,
+  quotaSchema,
+  rateLimitSchema,
+  throttleSchema,
+} from './limit-schema.ts';
+import { choice, count, duration, flag, oneOrList, scalar, share, size } from './scalars.ts';
+
+const timeout = duration({ min: '1ms', max: '7d' });
+const ca = z
+  .string()
+  .optional()
+  .describe('A PEM file of certificates to trust as well, relative to this file.');
+
+const upstreamName = z
+  .string()
+  .regex(
+    /^[A-Za-z][\w-]{0,63}$/,
+    'a name is part of the URL: start with a letter, and use up to 64 letters, digits, - and _',
+  )
+  .refine(
+    (name) => !/^(metrics|healthz|readyz|headgate|v\d+((alpha|beta)\d*)?)$/i.test(name),
+    "this name is taken by an API version or one of Headgate's own paths: choose another",
+  );
+
+export const upstreamSchema = z.strictObject({
+  url: upstreamUrl.describe("The provider's base URL, such as https://api.openai.com/v1."),
+  provider: choice(['openai', 'azure', 'anthropic', 'gemini', 'compatible'])
+    .optional()
+    .describe('The API that it speaks. The default follows the host name.'),
+  quota: oneOrList(quotaSchema)
+    .prefault([])
+    .describe('What the provider allows. Learned from its answers when left out.'),
+  enforcement,
+  charging: z
+    .strictObject({
+      output: choice(['larger', 'cap', 'refunded', 'actual', 'none'])
+        .optional()
+        .describe('How output counts.'),
+      cacheReads: choice(['charged', 'free']).optional().describe('Whether cached input counts.'),
+    })
+    .prefault({})
+    .describe('What the provider counts against its token quota. The default is its documented rule.'),
+  retry: z
+    .strictObject({
+      headroom: share({ max: 0.9 })
+        .prefault(0.2)
+        .describe('The share of the quota in which retries go first.'),
+      maxAttempts: count({ max: 100 }).prefault(6).describe('Attempts per call, the first included.'),
+    })
+    .prefault({})
+    .describe('Retries of answers for which the provider did no work.'),
+  timeouts: z
+    .strictObject({
+      connect: timeout.prefault('10s').describe('For opening a connection.'),
+      headers: timeout.prefault('20m').describe("For an answer's first byte."),
+      idle: timeout.prefault('20m').describe('For silence in the middle of an answer.'),
+    })
+    .prefault({})
+    .describe('How long to wait for the provider.'),
+  ca,
+});
+
+const ruleSchema = z.strictObject({
+  name: scalar('a name of up to 64 letters (A to Z), digits, spaces and - _ . /', (text) =>
+    /^\w[\w ./-]{0,63}$/.test(text) ? text : undefined,
+  ).describe('Unique. It appears in errors, headers and metrics.'),
+  match: conditionExpression.optional().describe('CEL. The calls that the rule applies to; all by default.'),
+  shadow: flag().prefault(false).describe('Count what the rule would do, and do nothing.'),
+  rateLimit: oneOrList(rateLimitSchema).prefault([]).describe('DROPS extra calls, with a 429.'),
+  debounce: debounceSchema.optional().describe('MERGES repeated calls: the last one runs.'),
+  throttle: oneOrList(throttleSchema).prefault([]).describe('DELAYS extra calls in the queue.'),
+  concurrency: oneOrList(concurrencySchema)
+    .prefault([])
+    .describe('CAPS calls in flight: extra ones wait for a slot.'),
+  priority: priorityExpression
+    .optional()
+    .describe("A number or CEL. A head start in seconds in the tenant's own queue."),
+  weight: weightExpression
+    .optional()
+    .describe("A number or CEL. The tenant's share of scarce capacity. Default 1."),
+  timeouts: z
+    .strictObject({ start: timeout.optional().describe('The longest wait in the queue.') })
+    .prefault({})
+    .describe('Timeouts for the calls that match.'),
+});
+
+const redisSchema = z
+  .strictObject({
+    url: redisUrl.describe('redis:// or rediss://, with any user, password and database.'),
+    prefix: scalar('up to 64 characters, without spaces or braces', (text) =>
+      /^[^\s{}]{1,64}$/.test(text) ? text : undefined,
+    )
+      .prefault('headgate')
+      .describe('Starts every key. Replicas with the same prefix share their limits.'),
+    timeout: duration({ min: '1ms', max: '1m' })
+      .prefault('250ms')
+      .describe('A decision that takes longer is made locally.'),
+    replicas: count({ max: 10_000 })
+      .prefault(1)
+      .describe('The replica count to assume until Redis has told the real one.'),
+    cluster: flag().prefault(false).describe('Whether the URL is a node of a Redis Cluster.'),
+    sentinel: z
+      .strictObject({
+        name: z.string().min(1, 'must not be empty').describe("The master's name."),
+        password: z.string().optional().describe("The Sentinels' own password."),
+      })
+      .optional()
+      .describe('Set when the URL is a Sentinel.'),
+    nodes: z.array(address).prefault([]).describe('Further Sentinel or Cluster seeds, as HOST:PORT.'),
+    ca,
+  })
+  .refine((redis) => !(redis.cluster && redis.sentinel), {
+    path: ['sentinel'],
+    error: 'choose either cluster or sentinel',
+  })
+  .refine((redis) => redis.nodes.length === 0 || redis.cluster || redis.sentinel, {
+    path: ['nodes'],
+    error: 'needs "cluster: true" or a sentinel',
+  })
+  .refine((redis) => redis.ca === undefined || /^rediss:/i.test(redis.url), {
+    path: ['ca'],
+    error: 'is for TLS, so the url must start with rediss://',
+  });
+
+/** The one definition of a config file: it checks, fills in defaults and yields the JSON Schema. */
+export const configSchema = z.strictObject({
+  $schema: z.string().optional().describe('For editors; ignored.'),
+  listen: address.prefault('127.0.0.1:8080').describe('Where applications connect.'),
+  adminListen: address
+    .optional()
+    .describe('A separate address for /metrics, /healthz, /readyz and /headgate/.'),
+  upstreams: z
+    .record(upstreamName, upstreamSchema)
+    .refine((upstreams) => Object.keys(upstreams).length > 0, 'needs at least one upstream')
+    .optional()
+    .describe('The providers, by name. The default is openai, at https://api.openai.com/v1.'),
+  tenant: tenantExpression
+    .prefault('headers["x-tenant-id"]')
+    .describe('CEL. Whose turn it is in the fair queue.'),
+  // Null is what remains when every rule is commented out.
+  rules: z.array(ruleSchema).nullish().describe('Every rule that matches a call applies to it.'),
+  queue: z
+    .strictObject({
+      maxCalls: count().prefault(100_000).describe('Calls that may wait.'),
+      maxBytes: size().prefault('1GiB').describe('Memory that they may hold.'),
+    })
+    .prefault({})
+    .describe('Bounds on waiting work.'),
+  maxBody: size({ max: '500MiB' })
+    .prefault('64MiB')
+    .describe('The largest JSON body. Larger uploads stream through.'),
+  maxKeys: count({ max: 16_000_000 })
+    .prefault(1_000_000)
+    .describe('Live keys per limit, past which new ones share a bucket.'),
+  timeouts: z
+    .strictObject({
+      start: timeout.prefault('30m').describe('The longest wait in the queue, unless a rule sets its own.'),
+      shutdown: duration({ max: '1d' })
+        .prefault('25s')
+        .describe('The grace after SIGTERM for running and waiting calls.'),
+    })
+    .prefault({})
+    .describe('Timeouts for all calls.'),
+  log: z
+    .strictObject({
+      level: choice(['debug', 'info', 'warn', 'error', 'silent'])
+        .prefault('info')
+        .describe('The least level written.'),
+      format: choice(['auto', 'pretty', 'json'])
+        .prefault('auto')
+        .describe('auto is pretty on a terminal and json elsewhere.'),
+      calls: flag().prefault(false).describe('Write one line per call.'),
+    })
+    .prefault({})
+    .describe('Logging.'),
+  redis: redisSchema.optional().describe('Shares the limits between replicas.'),
+});
+
+export type ConfigInput = z.output<typeof configSchema>;
+export type RuleInput = z.output<typeof ruleSchema>;
+export type UpstreamInput = z.output<typeof upstreamSchema>;

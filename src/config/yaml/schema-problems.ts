@@ -1,0 +1,111 @@
+import { z } from 'zod';
+import type { Problem } from '../config-error.ts';
+import { nearestName } from '../nearest-name.ts';
+import { isPlainName, type Path, type Tree } from './tree.ts';
+
+type Issue = z.core.$ZodIssue;
+type Shape = z.core.JSONSchema.JSONSchema;
+
+const EXPECTED: Readonly<Record<string, string>> = {
+  object: 'a block of "key: value" lines',
+  record: 'a block of "name:" entries, without dashes',
+  array: 'a list: start each entry with "- "',
+  string: 'text: put it in quotes',
+  boolean: 'true or false',
+};
+
+/** Turns what zod found into problems with a line, a cause and a fix. */
+export function schemaProblems(issues: readonly Issue[], schema: z.ZodType, tree: Tree): Problem[] {
+  const root = z.toJSONSchema(schema, { io: 'input', unrepresentable: 'any' });
+  const flat = issues.flatMap((issue) => intendedBranch(issue, []));
+  const misspelt = new Set<string>();
+  const problems: Problem[] = [];
+
+  for (const issue of flat) {
+    if (issue.code !== 'unrecognized_keys') continue;
+    const blocks = shapesAt(root, issue.path);
+    const names = namesIn(blocks);
+    for (const key of issue.keys) {
+      const homes = names.filter((name) =>
+        namesIn(blocks.flatMap((block) => shapesAt(block, [name]))).includes(key),
+      );
+      const fitsOutside = issue.path.some((_, end) =>
+        namesIn(shapesAt(root, issue.path.slice(0, end))).includes(key),
+      );
+      const meant = isPlainName(key) ? (aliasOf(key, blocks) ?? nearestName(key, names)) : undefined;
+      let fix = `the keys here are ${names.join(', ')}`;
+      if (meant !== undefined) fix = `did you mean "${meant}"?`;
+      else if (homes.length > 0) fix = `it belongs under ${homes.join(' or ')}`;
+      else if (fitsOutside) fix = 'it belongs to an outer block, so indent it less';
+      if (meant !== undefined) misspelt.add([...issue.path, meant].join('\n'));
+      problems.push(tree.problem([...issue.path, key], `unknown key; ${fix}`));
+    }
+  }
+  for (const issue of flat) {
+    const explained = misspelt.has(issue.path.join('\n')) && valueAt(tree.value, issue.path) === undefined;
+    if (issue.code === 'unrecognized_keys' || explained || tree.place(issue.path)?.faulty) continue;
+    problems.push(tree.problem(issue.path, explain(issue, tree)));
+  }
+  return problems;
+}
+
+function explain(issue: Issue, tree: Tree): string {
+  const value = valueAt(tree.value, issue.path);
+  if (issue.code === 'invalid_key') return issue.issues.map(({ message }) => message).join('; ');
+  if (value === null) return 'has no value: give it one, or remove the line';
+  if (value === undefined && issue.code !== 'custom') return 'is required';
+  if (issue.code === 'invalid_type') return `expected ${EXPECTED[issue.expected] ?? `a ${issue.expected}`}`;
+  // A detail may quote the value, which is a secret when it comes from the environment.
+  const template = tree.place(issue.path)?.template;
+  if (template !== undefined)
+    return `${issue.message} (after filling in ${template.match(/\$\{\w+/g)?.join('}, ')}})`;
+  const detail: unknown = issue.code === 'custom' ? issue.params?.detail : undefined;
+  return detail === undefined ? issue.message : `${issue.message}: ${detail}`;
+}
+
+/** Of a union's failed branches, follows the one that the value's own form points to. */
+function intendedBranch(issue: Issue, prefix: Path): Issue[] {
+  const path = [...prefix, ...issue.path];
+  if (issue.code !== 'invalid_union') return [{ ...issue, path }];
+  const [closest] = issue.errors
+    .filter((branch) => !branch.some((inner) => inner.code === 'invalid_type' && inner.path.length === 0))
+    .sort((a, b) => a.length - b.length);
+  return closest ? closest.flatMap((inner) => intendedBranch(inner, path)) : [{ ...issue, path }];
+}
+
+function valueAt(root: unknown, path: Path): unknown {
+  return path.reduce((value, key) => (value as Record<PropertyKey, unknown> | undefined)?.[key], root);
+}
+
+/** The JSON Schemas that can apply at a path. */
+function shapesAt(shape: unknown, path: Path): Shape[] {
+  if (typeof shape !== 'object' || shape === null) return [];
+  const { anyOf, oneOf, items, properties, additionalProperties } = shape as Shape;
+  const branches = anyOf ?? oneOf;
+  if (branches) return branches.flatMap((branch) => shapesAt(branch, path));
+  const [key, ...rest] = path;
+  if (key === undefined) return [shape as Shape];
+  return shapesAt(
+    typeof key === 'number' ? items : (properties?.[String(key)] ?? additionalProperties),
+    rest,
+  );
+}
+
+function namesIn(blocks: readonly Shape[]): string[] {
+  return [...new Set(blocks.flatMap((block) => Object.keys(block.properties ?? {})))];
+}
+
+/** What other tools call a setting, by our name for it. */
+const OTHER_NAMES: Readonly<Record<string, RegExp>> = {
+  limit: /^(rpm|rps|rpd|requests|max|rate|count)$/i,
+  tokens: /^(tpm|tpd)$/i,
+  period: /^(per|window|interval|every|duration)$/i,
+  url: /^(base_?url|api_?base|endpoint|host)$/i,
+  listen: /^(port|host|bind|address)$/i,
+  match: /^(when|if|condition)$/i,
+  maxAttempts: /^((max_?)?retries|attempts)$/i,
+};
+
+function aliasOf(key: string, blocks: readonly Shape[]): string | undefined {
+  return namesIn(blocks).find((name) => OTHER_NAMES[name]?.test(key));
+}
