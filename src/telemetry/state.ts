@@ -32,3 +32,8 @@ export function deepestTenants({ tenants }: Snapshot, count: number): TenantSnap
 export function isShared(limit: LimitSnapshot, { redis }: State): boolean {
   return limit.kind === 'learned' || redis !== undefined;
 }
+
+/** The spent share. Undefined for a keyed limit, whose use is summed over keys while its allowance is per key. */
+export function levelOf({ keyed, used, limit }: LimitSnapshot): number | undefined {
+  return keyed || limit <= 0 ? undefined : used / limit;
+}

@@ -2,7 +2,7 @@ import type { Outcome } from '../flow/events.ts';
 import type { AllCounters } from './counters.ts';
 import { RESULT_OF, RESULTS } from './outcomes.ts';
 import { recordOf } from './series.ts';
-import { deepestTenants, drainSeconds, isShared, type State } from './state.ts';
+import { deepestTenants, drainSeconds, isShared, levelOf, type State } from './state.ts';
 
 const LISTED_TENANTS = 10;
 
@@ -27,22 +27,19 @@ export function describeStatus(state: State, counters: AllCounters) {
     redis: redis ? { up: redis.up, replicas: redis.replicas } : null,
     calls: { results, outcomes },
     queue: { bytes: snapshot.heldBytes, ...policy.queue, tenants: snapshot.tenants.length },
-    upstreams: snapshot.upstreams.map((upstream) => {
-      const drain = drainSeconds(upstream);
-      return {
-        name: upstream.name,
-        paused: upstream.down,
-        inFlight: upstream.inFlight,
-        waiting: upstream.waiting,
-        retrying: upstream.retrying,
-        debouncing: upstream.debouncing,
-        waitingBy: Object.fromEntries(upstream.waitingBy),
-        oldestAgeSeconds: rounded(upstream.oldestAgeMs / 1000),
-        startsPerSecond: rounded(upstream.startsPerSecond),
-        drainSeconds: drain === undefined ? null : rounded(drain),
-        headroomUsed: rounded(upstream.headroomUsed),
-      };
-    }),
+    upstreams: snapshot.upstreams.map((upstream) => ({
+      name: upstream.name,
+      paused: upstream.down,
+      inFlight: upstream.inFlight,
+      waiting: upstream.waiting,
+      retrying: upstream.retrying,
+      debouncing: upstream.debouncing,
+      waitingBy: Object.fromEntries(upstream.waitingBy),
+      oldestAgeSeconds: rounded(upstream.oldestAgeMs / 1000),
+      startsPerSecond: rounded(upstream.startsPerSecond),
+      drainSeconds: roundedOrNull(drainSeconds(upstream)),
+      headroomUsed: rounded(upstream.headroomUsed),
+    })),
     limits: snapshot.limits.map((limit) => ({
       name: limit.name,
       kind: limit.kind,
@@ -56,8 +53,7 @@ export function describeStatus(state: State, counters: AllCounters) {
       shadow: limit.shadow,
       shared: isShared(limit, state),
       used: rounded(limit.used),
-      // Use is summed over keys and the limit is per key, so their ratio would mean nothing.
-      level: limit.keyed || limit.limit <= 0 ? null : rounded(limit.used / limit.limit),
+      level: roundedOrNull(levelOf(limit)),
     })),
     deepestTenants: deepestTenants(snapshot, LISTED_TENANTS).map(
       ({ tenant, waiting, bytes, oldestAgeMs }) => ({
@@ -72,4 +68,8 @@ export function describeStatus(state: State, counters: AllCounters) {
 
 function rounded(value: number): number {
   return Math.round(value * 1000) / 1000;
+}
+
+function roundedOrNull(value: number | undefined): number | null {
+  return value === undefined ? null : rounded(value);
 }

@@ -6,6 +6,7 @@ import { CALL_LOG_MESSAGE, callLogLine } from './call-log.ts';
 import { CallMetrics } from './call-metrics.ts';
 import { DigestLog } from './digest-log.ts';
 import { readGauges } from './gauges.ts';
+import { History, momentOf } from './history.ts';
 import type { Logger } from './logger.ts';
 import type { SharedLimitsState, State } from './state.ts';
 import { describeStatus } from './status.ts';
@@ -27,6 +28,7 @@ export class Telemetry {
   readonly #clock: Clock;
   readonly #metrics = new CallMetrics();
   readonly #digest: DigestLog;
+  readonly #history = new History();
   readonly #reloads = this.#metrics.counters.reloads.cell({ result: 'success' });
   readonly #failedReloads = this.#metrics.counters.reloads.cell({ result: 'failure' });
   readonly #redisOutages = this.#metrics.counters.redisOutages.cell({});
@@ -71,7 +73,9 @@ export class Telemetry {
     clearInterval(this.#ticker);
     // Not on the injected clock, whose timers keep the process alive.
     this.#ticker = setInterval(() => {
-      if (++ticks % TICKS_PER_DIGEST === 0) this.#digest.write(snapshot());
+      const present = snapshot();
+      this.#history.record(present, this.#clock.nowMs());
+      if (++ticks % TICKS_PER_DIGEST === 0) this.#digest.write(present);
     }, TICK_MS).unref();
   }
 
@@ -116,11 +120,30 @@ export class Telemetry {
   }
 
   /** The page at `path`, which has no query, or undefined when there is none. */
-  async adminPage(path: string, _accept: string | undefined): Promise<AdminPage | undefined> {
+  async adminPage(path: string, accept: string | undefined): Promise<AdminPage | undefined> {
     if (path === '/metrics') return this.#metricsPage();
-    if (path !== '/headgate/status') return undefined;
-    const status = describeStatus(this.#state(), this.#metrics.counters);
-    return { contentType: 'application/json; charset=utf-8', body: `${JSON.stringify(status, null, 2)}\n` };
+    if (path === '/headgate/status' || path === '/headgate/status/') return this.#statusPage(accept);
+    return undefined;
+  }
+
+  async #statusPage(accept: string | undefined): Promise<AdminPage> {
+    const state = this.#state();
+    const status = describeStatus(state, this.#metrics.counters);
+    const headers = { 'cache-control': 'no-store', vary: 'accept', 'x-content-type-options': 'nosniff' };
+    if (!accept?.includes('text/html')) {
+      return {
+        contentType: 'application/json; charset=utf-8',
+        body: `${JSON.stringify(status, null, 2)}\n`,
+        headers,
+      };
+    }
+    const moments = [...this.#history.moments, momentOf(state.snapshot, this.#clock.nowMs())];
+    const { CONTENT_SECURITY_POLICY, statusPage } = await import('./page/status-page.ts');
+    return {
+      contentType: 'text/html; charset=utf-8',
+      body: statusPage(status, moments),
+      headers: { ...headers, 'content-security-policy': CONTENT_SECURITY_POLICY },
+    };
   }
 
   async #metricsPage(): Promise<AdminPage> {

@@ -1,0 +1,43 @@
+import type { LimitSnapshot, Snapshot } from '../flow/events.ts';
+import { levelOf } from './state.ts';
+
+export interface Moment {
+  readonly atMs: number;
+  readonly waiting: number;
+  readonly inFlight: number;
+  readonly oldestAgeMs: number;
+  /** The spent share of the fullest limits, by title. */
+  readonly levels: ReadonlyMap<string, number>;
+}
+
+const KEPT_MS = 600_000;
+const KEPT_LEVELS = 8;
+
+/** The last ten minutes, so that a page opened in the middle of a storm shows how it began. */
+export class History {
+  readonly moments: Moment[] = [];
+
+  record(snapshot: Snapshot, nowMs: number): void {
+    this.moments.push(momentOf(snapshot, nowMs));
+    while ((this.moments[0] as Moment).atMs < nowMs - KEPT_MS) this.moments.shift();
+  }
+}
+
+export function momentOf({ upstreams, limits }: Snapshot, atMs: number): Moment {
+  const levels = limits.flatMap((limit): [string, number][] => {
+    const level = levelOf(limit);
+    return level === undefined || limit.shadow ? [] : [[titleOf(limit), level]];
+  });
+  return {
+    atMs,
+    waiting: upstreams.reduce((sum, upstream) => sum + upstream.waiting, 0),
+    inFlight: upstreams.reduce((sum, upstream) => sum + upstream.inFlight, 0),
+    oldestAgeMs: Math.max(0, ...upstreams.map((upstream) => upstream.oldestAgeMs)),
+    // Fullest last, so that it stands where several credentials give one title.
+    levels: new Map(levels.sort((a, b) => a[1] - b[1]).slice(-KEPT_LEVELS)),
+  };
+}
+
+function titleOf({ name, model, unit }: LimitSnapshot): string {
+  return [name, model, unit].filter(Boolean).join(' · ');
+}
