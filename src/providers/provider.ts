@@ -1,4 +1,5 @@
 import type { Charging, Enforcement, Failure, ReportedLimit } from '../base/quota-terms.ts';
+import type { JsonObject } from './json-values.ts';
 
 /** Names in lower case. */
 export type Headers = Readonly<Record<string, string | string[] | undefined>>;
@@ -33,6 +34,29 @@ export interface OwnError {
   readonly message: string;
 }
 
+/** The output that a call asks for. */
+export interface OutputRequest {
+  /** For each choice; undefined when the call sets none. */
+  readonly capTokens: number | undefined;
+  /** 0 for a call that generates no tokens, such as an embedding. */
+  readonly choices: number;
+}
+
+/** One statement of usage. A count that it leaves out keeps the value that an earlier one gave. */
+export interface UsageReport {
+  /** Input that was neither read from a cache nor reported as written to one. */
+  readonly freshInputTokens: number | undefined;
+  readonly cacheWriteTokens: number | undefined;
+  readonly cacheReadTokens: number | undefined;
+  readonly outputTokens: number | undefined;
+}
+
+/** First guesses at what media costs, until reported usage corrects them. */
+export interface MediaPrices {
+  readonly imageTokens: number;
+  readonly audioTokensPerSecond: number;
+}
+
 /** Everything that differs between APIs. No method throws, whatever the caller or the provider sent. */
 export interface Provider {
   readonly enforcement: Enforcement;
@@ -46,4 +70,10 @@ export interface Provider {
   /** Undefined for an answer that is final. `body` is parsed JSON or undefined. */
   failure(status: number, headers: Headers, body: unknown, wallClockMs: number): Failure | undefined;
   errorBody(error: OwnError): unknown;
+  readonly mediaPrices: MediaPrices;
+  outputRequest(request: ProviderRequest): OutputRequest;
+  /** Whether this call reports usage only if `include_usage` is set, and is known to accept that option. */
+  needsAskingForUsage(request: ProviderRequest): boolean;
+  /** Reads an answer's usage object. */
+  usageReport(usage: JsonObject): UsageReport;
 }
