@@ -4,7 +4,10 @@ import type { Headers } from './provider.ts';
 /** Token accounting for one call. It keeps no reference to the parsed body. */
 export interface CallMetering {
   readonly estimate: Estimate;
-  /** The body with a request for usage spliced in; undefined when the provider needs no asking. */
+  /**
+   * The body with a request for usage spliced in; undefined when the provider needs no asking.
+   * Send it with `accept-encoding: identity`: the extra chunk cannot be withheld from a compressed stream.
+   */
   askForUsage(rawBody: Buffer): Buffer | undefined;
   /** Starts reading a 2xx answer. */
   readAnswer(headers: Headers, onFailure: (failure: Failure) => void): AnswerReader;

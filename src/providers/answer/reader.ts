@@ -1,0 +1,76 @@
+import type { Usage } from '../../base/quota-terms.ts';
+import { JsonSkimmer } from '../json-skimmer.ts';
+import { headerText } from '../limit-headers.ts';
+import type { AnswerReader } from '../metering.ts';
+import type { Headers } from '../provider.ts';
+import { CODECS, type Codec, Decompressor } from './decompressor.ts';
+import { ANSWER_KEYS, type AnswerContext, Findings, type Outcome } from './findings.ts';
+import { UsageChunkFilter } from './usage-chunk-filter.ts';
+
+const BINARY_TYPE = /^(?:audio\/|image\/|video\/|application\/(?:octet-stream|vnd\.amazon))/i;
+const SSE_TYPE = /^text\/event-stream/i;
+const NDJSON_TYPE = /^application\/(?:x-)?(?:ndjson|jsonl)/i;
+
+/** For an answer that can hold no usage, or none that can be read. */
+export const UNREAD: AnswerReader = {
+  pass: (chunk) => chunk,
+  flush: () => undefined,
+  finish: (onUsage) => onUsage(undefined),
+};
+
+export interface ReaderContext extends AnswerContext {
+  /** Whether usage was asked for on the caller's behalf. */
+  readonly askedForUsage: boolean;
+  readonly onOutcome: (outcome: Outcome) => void;
+}
+
+class SkimmingReader implements AnswerReader {
+  readonly #findings: Findings;
+  readonly #skimmer: Pick<JsonSkimmer<string>, 'feed'>;
+  readonly #decompressor: Decompressor | undefined;
+  readonly #filter: UsageChunkFilter | undefined;
+  readonly #onOutcome: (outcome: Outcome) => void;
+
+  constructor(context: ReaderContext, contentType: string, codec: Codec | undefined) {
+    const isSse = SSE_TYPE.test(contentType);
+    const linewise = isSse || NDJSON_TYPE.test(contentType);
+    this.#findings = new Findings(linewise && !context.stream ? { ...context, stream: true } : context);
+    this.#skimmer = new JsonSkimmer(ANSWER_KEYS, this.#findings, linewise);
+    this.#onOutcome = context.onOutcome;
+    if (codec) this.#decompressor = new Decompressor(codec, linewise, (bytes) => this.#skimmer.feed(bytes));
+    else if (isSse && context.askedForUsage) this.#filter = new UsageChunkFilter();
+  }
+
+  pass(chunk: Buffer): Buffer | undefined {
+    if (this.#decompressor !== undefined) {
+      this.#decompressor.write(chunk);
+      return chunk;
+    }
+    const usageCount = this.#findings.usageCount;
+    this.#skimmer.feed(chunk);
+    return this.#filter ? this.#filter.pass(chunk, this.#findings.usageCount > usageCount) : chunk;
+  }
+
+  flush(): Buffer | undefined {
+    return this.#filter?.flush();
+  }
+
+  finish(onUsage: (usage: Usage | undefined) => void): void {
+    if (this.#decompressor === undefined) onUsage(this.#conclude());
+    else this.#decompressor.end(() => onUsage(this.#conclude()));
+  }
+
+  #conclude(): Usage | undefined {
+    const outcome = this.#findings.outcome();
+    if (outcome !== undefined) this.#onOutcome(outcome);
+    return outcome?.usage;
+  }
+}
+
+export function createAnswerReader(headers: Headers, context: ReaderContext): AnswerReader {
+  const contentType = headerText(headers, 'content-type') ?? '';
+  const encoding = headerText(headers, 'content-encoding')?.toLowerCase() || 'identity';
+  const codec = CODECS.get(encoding);
+  if (BINARY_TYPE.test(contentType) || (codec === undefined && encoding !== 'identity')) return UNREAD;
+  return new SkimmingReader(context, contentType, codec);
+}
