@@ -32,7 +32,7 @@ export function scalar<Value>(
 
 /** Editors offer and check these forms, and let any value with a variable pass. */
 const typedAs = (...forms: z.core.JSONSchema.JSONSchema[]): z.core.JSONSchemaMeta => ({
-  allOf: [{ anyOf: [...forms, { type: 'string', pattern: '\\$\\{' }] }],
+  anyOf: [...forms, { type: 'string', pattern: '\\$\\{' }],
 });
 const STARTS_WITH_DIGIT = { type: 'string', pattern: '^\\s*[\\d.]' } as const;
 

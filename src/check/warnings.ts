@@ -1,0 +1,128 @@
+import type { Limit, Policy, Rule, Throttle } from '../config/policy.ts';
+import { callsPerMinuteAt, perMinute, quotaPerMinute, TYPICAL_LATENCY_MS } from './arithmetic.ts';
+import { amountsOf, amountText, counted, figure, MINUTE_MS, timeText } from './wording.ts';
+
+export interface Warning {
+  readonly code:
+    | 'unkeyed_rate_limit'
+    | 'unkeyed_debounce'
+    | 'throttle_above_quota'
+    | 'tenant_cap_idles_quota'
+    | 'wait_outlasts_sdk'
+    | 'pace_outlasts_timeout'
+    | 'empty_rule';
+  /** The limit, rule or setting. */
+  readonly subject: string;
+  readonly message: string;
+}
+
+/** The OpenAI and Anthropic SDKs wait this long for an answer, and try three times. */
+const SDK_TIMEOUT_MS = 10 * MINUTE_MS;
+const SDK_PATIENCE_MS = 3 * SDK_TIMEOUT_MS;
+
+export function findWarnings(policy: Policy): Warning[] {
+  return [
+    ...policy.rules.flatMap((rule) => [
+      ...missingKeys(rule),
+      ...rule.throttles.flatMap((throttle) => [
+        ...aboveQuota(throttle, policy),
+        ...slowPace(throttle, rule, policy),
+      ]),
+      ...tenantCaps(rule, policy),
+      ...longDebounce(rule),
+      ...longStart(`${rule.name}.timeouts.start`, rule.startTimeoutMs),
+      ...emptyRule(rule),
+    ]),
+    ...longStart('timeouts.start', policy.startTimeoutMs),
+  ];
+}
+
+function* missingKeys({ rateLimits, debounce }: Rule): Generator<Warning> {
+  for (const { name, key } of rateLimits) {
+    if (key) continue;
+    const message =
+      "It has no key, so one busy caller gets everyone's calls dropped. Add a key, or use throttle to delay them instead.";
+    yield { code: 'unkeyed_rate_limit', subject: name, message };
+  }
+  if (debounce && !debounce.key) {
+    const message =
+      'It has no key, so calls with different prompts replace each other. Add a key that names the work, such as a ticket id.';
+    yield { code: 'unkeyed_debounce', subject: debounce.name, message };
+  }
+}
+
+function* aboveQuota(throttle: Throttle, policy: Policy): Generator<Warning> {
+  for (const [unit] of amountsOf(throttle)) {
+    const [pace, quota] = [perMinute(throttle, unit), quotaPerMinute(policy, unit)];
+    if (pace <= quota) continue;
+    const message = `Its ${amountText(pace, unit)} per minute is above the quota's ${figure(quota)}, so the quota binds first. Lower it or remove it.`;
+    yield { code: 'throttle_above_quota', subject: throttle.name, message };
+  }
+}
+
+function* slowPace({ name, amounts, periodMs }: Throttle, rule: Rule, policy: Policy): Generator<Warning> {
+  if (amounts.requests === undefined) return;
+  const intervalMs = periodMs / amounts.requests;
+  const applicable = policy.rules.filter((other) => other === rule || !(other.match || other.shadow));
+  const timeoutMs =
+    applicable.find((other) => other.startTimeoutMs !== undefined)?.startTimeoutMs ?? policy.startTimeoutMs;
+  if (intervalMs <= timeoutMs) return;
+  const message = `Starts are ${timeText(intervalMs)} apart but a call waits at most ${timeText(timeoutMs)}, so extra calls are refused, not delayed. Raise burst or timeouts.start.`;
+  yield { code: 'pace_outlasts_timeout', subject: name, message };
+}
+
+function* tenantCaps(rule: Rule, policy: Policy): Generator<Warning> {
+  const plain = (source: string | undefined) => source?.replaceAll("'", '"').toLowerCase();
+  const perTenant = ({ key }: Limit) =>
+    key?.source === 'tenant' || plain(key?.source) === plain(policy.tenant.source);
+  const advice = 'The fair queue already protects the other tenants, and lends a busy one what they leave.';
+  const warning = (subject: string, gets: string, pace: number, quota: number): Warning => {
+    const idle = Number.isFinite(quota)
+      ? `${figure(100 - (100 * pace) / quota)}% of the quota idles`
+      : 'the rest of the quota idles';
+    return {
+      code: 'tenant_cap_idles_quota',
+      subject,
+      message: `${gets} per minute while ${idle}. ${advice}`,
+    };
+  };
+  for (const { name, limit } of rule.concurrency.filter(perTenant)) {
+    const [pace, quota] = [callsPerMinuteAt(limit, TYPICAL_LATENCY_MS), quotaPerMinute(policy, 'requests')];
+    const gets = `If answers take ${timeText(TYPICAL_LATENCY_MS)}, a lone busy tenant gets ${counted(pace, 'call')}`;
+    if (pace < quota) yield warning(name, gets, pace, quota);
+  }
+  for (const throttle of rule.throttles.filter(perTenant)) {
+    const [tightest] = amountsOf(throttle)
+      .map(([unit]) => ({ unit, pace: perMinute(throttle, unit), quota: quotaPerMinute(policy, unit) }))
+      .filter(({ pace, quota }) => pace < quota && Number.isFinite(quota))
+      .sort((a, b) => a.pace / a.quota - b.pace / b.quota);
+    if (!tightest) continue;
+    const { unit, pace, quota } = tightest;
+    yield warning(throttle.name, `A lone busy tenant gets ${amountText(pace, unit)}`, pace, quota);
+  }
+}
+
+function* longDebounce({ debounce }: Rule): Generator<Warning> {
+  if (!debounce || debounce.timeoutMs <= SDK_TIMEOUT_MS) return;
+  const message = `A call may be held for ${timeText(debounce.timeoutMs)}, but a default SDK times out after ${timeText(SDK_TIMEOUT_MS)}. Lower timeout, or raise the SDK's.`;
+  yield { code: 'wait_outlasts_sdk', subject: debounce.name, message };
+}
+
+function* longStart(subject: string, timeoutMs: number | undefined): Generator<Warning> {
+  if (timeoutMs === undefined || timeoutMs <= SDK_PATIENCE_MS) return;
+  const message = `A call may wait ${timeText(timeoutMs)}, but a default SDK gives up within ${timeText(SDK_PATIENCE_MS)}, retries included, and its call is lost. Raise the SDK's timeout.`;
+  yield { code: 'wait_outlasts_sdk', subject, message };
+}
+
+function* emptyRule(rule: Rule): Generator<Warning> {
+  const { rateLimits, throttles, concurrency, debounce, priority, weight, startTimeoutMs } = rule;
+  if (
+    rateLimits.length + throttles.length + concurrency.length > 0 ||
+    debounce ||
+    priority ||
+    weight ||
+    startTimeoutMs
+  )
+    return;
+  yield { code: 'empty_rule', subject: rule.name, message: 'It sets nothing, so it has no effect.' };
+}
