@@ -78,3 +78,12 @@ export function adjustWindow(
   log[index + 1] = (log[index + 1] as number) + change;
   log[0] = (log[0] as number) + change;
 }
+
+/** The part of the total that expires after `afterMs`. */
+export function windowSince(log: WindowLog, afterMs: number): number {
+  let total = 0;
+  for (let index = log.length - 2; index > 0 && (log[index] as number) > afterMs; index -= 2) {
+    total += log[index + 1] as number;
+  }
+  return total;
+}

@@ -1,0 +1,25 @@
+import type { Clock, Random } from '../base/clock.ts';
+import type { Backlog } from './backlog.ts';
+import type { Call, Transport } from './call.ts';
+import type { FlowEvents } from './events.ts';
+import type { Plan } from './plan.ts';
+import type { Resumptions } from './resumptions.ts';
+import type { Scheduler } from './scheduler.ts';
+
+/** What every part of one pipeline shares. */
+export interface Context<C extends Call> {
+  readonly clock: Clock;
+  readonly random: Random;
+  readonly transport: Transport<C>;
+  readonly events: FlowEvents<C>;
+  readonly scheduler: Scheduler;
+  readonly backlog: Backlog;
+  plan: Plan;
+  callEnded(): void;
+}
+
+export interface JobContext<C extends Call, Job> extends Context<C> {
+  readonly resumptions: Resumptions<Job>;
+  /** Every job that has not ended. */
+  readonly jobs: Set<Job>;
+}

@@ -1,0 +1,97 @@
+import type { Unit } from '../../base/quota-terms.ts';
+import { bucketWaitMs, chargeBucket, restedBucket } from '../../limits/gcra.ts';
+import type { BucketMeter } from '../../limits/ledger.ts';
+import { MINUTE_MS } from '../../limits/shapes.ts';
+import { adjustWindow, chargeWindow, emptyWindow, windowSince, windowUsed } from '../../limits/window.ts';
+import type { Gauge } from '../limiter.ts';
+
+/** The pace restarts just under the rate that the provider accepted. */
+const CUT = 0.95;
+/** It then doubles in this time, and ever faster after: slow near the last known limit, quick once that is past. */
+const DOUBLING_MS = 45_000;
+const LIFTED_AFTER_MS = 120_000;
+/** 429s that go on at this share of the earlier rate are not about rate, and slowing further would only lose quota. */
+const FUTILE_SHARE = 0.3;
+const FUTILE_FOR_MS = 300_000;
+
+/** The rate in one unit that the provider's 429s have taught. It is this process's own, like a TCP window. */
+export class Pace {
+  readonly #unit: Unit;
+  readonly #roomMs: number;
+  readonly #accepted = emptyWindow();
+  readonly #bucket = restedBucket();
+  #basePerMs = 0;
+  #peakPerMs = 0;
+  #cutAtMs = Number.NEGATIVE_INFINITY;
+  #refusedSinceMs = 0;
+  #futileUntilMs = Number.NEGATIVE_INFINITY;
+
+  /** `roomMs` is how much of the rate may go at once. */
+  constructor(unit: Unit, roomMs: number) {
+    this.#unit = unit;
+    this.#roomMs = roomMs;
+  }
+
+  isOn(nowMs: number): boolean {
+    return nowMs - this.#cutAtMs < LIFTED_AFTER_MS;
+  }
+
+  acceptedPerMinute(nowMs: number): number {
+    return windowUsed(this.#accepted, nowMs);
+  }
+
+  gauge(nowMs: number): Gauge & { meter: BucketMeter } {
+    const refillPerMs =
+      this.#basePerMs * CUT * 2 ** ((Math.max(0, nowMs - this.#cutAtMs) / DOUBLING_MS) ** 2);
+    const capacity = 1 + refillPerMs * this.#roomMs;
+    const meter = { kind: 'bucket', id: `pace.${this.#unit}`, capacity, refillPerMs, catchUpMs: 0 } as const;
+    return { meter, unit: this.#unit, limit: refillPerMs * MINUTE_MS };
+  }
+
+  holdMs(amount: number, nowMs: number): number {
+    if (!this.isOn(nowMs)) return 0;
+    const { meter } = this.gauge(nowMs);
+    chargeBucket(this.#bucket, meter, 0, nowMs);
+    // The pace rises while a call waits, so a long wait is looked at again.
+    return Math.min(bucketWaitMs(this.#bucket, meter, amount, nowMs), 5000);
+  }
+
+  sent(amount: number, nowMs: number): void {
+    chargeWindow(this.#accepted, MINUTE_MS, amount, nowMs);
+    if (this.isOn(nowMs)) chargeBucket(this.#bucket, this.gauge(nowMs).meter, amount, nowMs);
+  }
+
+  correct(delta: number, sentAtMs: number, nowMs: number): void {
+    adjustWindow(this.#accepted, MINUTE_MS, delta, sentAtMs, nowMs);
+  }
+
+  /** The provider refused a call after accepting others. */
+  cut(nowMs: number): void {
+    if (nowMs < this.#futileUntilMs) return;
+    const wasOn = this.isOn(nowMs);
+    if (!wasOn) this.#refusedSinceMs = nowMs;
+    // Between two refusals the provider has accepted just what it refilled. At the first, only a guess is possible,
+    // and a high one is corrected sooner than a low one.
+    const spanMs = Math.min(MINUTE_MS, Math.max(1000, nowMs - this.#refusedSinceMs));
+    const recentPerMs = windowSince(this.#accepted, nowMs + MINUTE_MS - spanMs) / spanMs;
+    const acceptedPerMs = Math.max(recentPerMs, this.acceptedPerMinute(nowMs) / MINUTE_MS);
+    if (acceptedPerMs <= 0) return;
+    this.#basePerMs = wasOn ? Math.min(acceptedPerMs, this.gauge(nowMs).meter.refillPerMs) : acceptedPerMs;
+    this.#peakPerMs = Math.max(wasOn ? this.#peakPerMs : 0, this.acceptedPerMinute(nowMs) / MINUTE_MS);
+    this.#cutAtMs = nowMs;
+    if (this.#basePerMs < this.#peakPerMs * FUTILE_SHARE) {
+      this.#cutAtMs = Number.NEGATIVE_INFINITY;
+      this.#futileUntilMs = nowMs + FUTILE_FOR_MS;
+    }
+  }
+
+  /** The provider is still refusing, so the pace does not rise meanwhile. */
+  stall(untilMs: number, nowMs: number): void {
+    if (!this.isOn(nowMs)) return;
+    this.#cutAtMs = untilMs;
+    const { meter } = this.gauge(nowMs);
+    this.#bucket.spent = meter.capacity;
+    this.#bucket.atMs = nowMs;
+    this.#bucket.refillPerMs = meter.refillPerMs;
+  }
+}

@@ -1,0 +1,109 @@
+import { LRUCache } from 'lru-cache';
+import type { Upstream } from '../../config/policy.ts';
+import type { Ledger } from '../../limits/ledger.ts';
+import { boundedKey } from '../bounded-key.ts';
+import { Limiter, type Need } from '../limiter.ts';
+import { Breaker } from './breaker.ts';
+import { Scope, type ScopeContext } from './scope.ts';
+
+/** Credential and model pairs whose learned limits are kept. A forgotten one keeps its balances and learns again. */
+const MOST_SCOPES = 10_000;
+/** Retries that may go ahead in a row at a headroom of 1; the reserve is saved up over this many starts. */
+const HEADROOM_SPAN_CALLS = 100;
+const RATE_PERIOD_MS = 10_000;
+
+/** One upstream at work: whether it can be reached, its retry headroom and its scopes. It outlives reloads. */
+export class UpstreamFlow extends Limiter implements ScopeContext {
+  config: Upstream;
+  readonly ledger: Ledger;
+  readonly need: Need = { limiter: this, key: undefined };
+  readonly breaker = new Breaker(this);
+  readonly scopes = new LRUCache<string, Scope>({ maxSize: MOST_SCOPES, sizeCalculation: () => 1 });
+  /** Calls in the queue or between attempts. */
+  waiting = 0;
+  served = false;
+  readonly #downBreakers = new Set<Breaker>();
+  readonly #onOutage: (down: boolean) => void;
+  #lastScope: Scope | undefined;
+  #headroomSpent = 0;
+
+  constructor(config: Upstream, ledger: Ledger, onOutage: (down: boolean) => void) {
+    const owner = config.name;
+    const names = { id: `${owner}/outage`, name: `${owner}.outage`, owner };
+    super({
+      ...names,
+      tool: 'provider',
+      shadow: false,
+      keyed: false,
+      wide: true,
+      periodMs: RATE_PERIOD_MS,
+      gauges: [],
+    });
+    this.config = config;
+    this.ledger = ledger;
+    this.#onOutage = onOutage;
+  }
+
+  scope(credential: string, model: string): Scope {
+    if (this.#lastScope?.credential === credential && this.#lastScope.model === model) return this.#lastScope;
+    const key = boundedKey(`${credential}/${model}`);
+    let scope = this.scopes.get(key);
+    if (scope === undefined) {
+      scope = new Scope(this, key, credential, model);
+      this.scopes.set(key, scope);
+    }
+    this.#lastScope = scope;
+    return scope;
+  }
+
+  override holdMs(_amountOf: unknown, nowMs: number): number {
+    return this.breaker.holdMs(nowMs);
+  }
+
+  /** Whether a retry may go ahead of new calls. */
+  get hasHeadroom(): boolean {
+    return this.config.retry.headroom > 0 && this.#headroomSpent + 1 <= this.#headroomSize + 1e-9;
+  }
+
+  get headroomUsed(): number {
+    return Math.min(1, this.#headroomSpent / Math.max(1, this.#headroomSize - 1));
+  }
+
+  /**
+   * Every start earns its share of headroom, so the reserve is that share of whatever limit binds, in any unit and
+   * over any number of replicas, and lends itself to new calls when no retry waits.
+   */
+  started(withinHeadroom: boolean, nowMs: number): void {
+    this.#headroomSpent = Math.max(
+      0,
+      this.#headroomSpent + (withinHeadroom ? 1 : 0) - this.config.retry.headroom,
+    );
+    this.recordCharge('requests', 1, nowMs);
+  }
+
+  startsPerSecond(nowMs: number): number {
+    return (this.used('requests', nowMs) * 1000) / RATE_PERIOD_MS;
+  }
+
+  isDown(nowMs: number): boolean {
+    return [...this.#downBreakers].filter((breaker) => breaker.isDown(nowMs)).length > 0;
+  }
+
+  waitingCalls(): number {
+    return this.waiting;
+  }
+
+  hasEverServed(): boolean {
+    return this.served;
+  }
+
+  changed(breaker: Breaker, down: boolean): void {
+    if (down) this.#downBreakers.add(breaker);
+    else this.#downBreakers.delete(breaker);
+    if (this.#downBreakers.size === (down ? 1 : 0)) this.#onOutage(down);
+  }
+
+  get #headroomSize(): number {
+    return Math.max(1, this.config.retry.headroom * HEADROOM_SPAN_CALLS);
+  }
+}

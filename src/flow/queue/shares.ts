@@ -1,0 +1,64 @@
+interface Account {
+  serviceMs: number;
+  /** Refunded service, taken off the next charge so that `serviceMs` never falls and heaps can re-sort lazily. */
+  refundMs: number;
+}
+
+/**
+ * The service that each tenant has had of one contended limit, in milliseconds of its capacity over the tenant's
+ * weight. A tenant at or behind the frontier is due, and being further behind earns nothing.
+ */
+export class Shares {
+  frontierMs = 0;
+  /** Whether the contended limit is a number of slots, so that every call costs the same. */
+  countsCalls = false;
+  readonly #accounts = new Map<string, Account>();
+  readonly #loadByMeter = new Map<string, number>();
+  #pruneAtSize = 64;
+
+  serviceMs(tenant: string): number {
+    return this.#accounts.get(tenant)?.serviceMs ?? 0;
+  }
+
+  leadMs(tenant: string): number {
+    return Math.max(0, this.serviceMs(tenant) - this.frontierMs);
+  }
+
+  /** Adds to a meter's recent load and returns it: the meter with the most is the scarcest. */
+  addLoad(meterId: string, costMs: number): number {
+    const load = (this.#loadByMeter.get(meterId) ?? 0) * 0.995 + costMs;
+    this.#loadByMeter.set(meterId, load);
+    return load;
+  }
+
+  /** `passingAmong` is the number of waiting tenants when this one has no further call waiting, else 0. */
+  serve(tenant: string, costMs: number, passingAmong: number): void {
+    const account = this.#accounts.get(tenant) ?? this.#open(tenant);
+    const wasDue = account.serviceMs <= this.frontierMs;
+    const refundMs = Math.min(account.refundMs, costMs);
+    account.refundMs -= refundMs;
+    this.frontierMs = Math.max(this.frontierMs, account.serviceMs);
+    account.serviceMs = this.frontierMs + costMs - refundMs;
+    // Otherwise an endless line of one-call tenants would hold the frontier still and starve everyone ahead of it.
+    if (wasDue && passingAmong > 0) this.frontierMs += costMs / passingAmong;
+  }
+
+  /** Corrects past service once a call's real usage is known. */
+  correct(tenant: string, deltaMs: number): void {
+    const account = this.#accounts.get(tenant);
+    if (account === undefined) return;
+    if (deltaMs > 0) account.serviceMs += deltaMs;
+    else account.refundMs -= deltaMs;
+  }
+
+  #open(tenant: string): Account {
+    if (this.#accounts.size >= this.#pruneAtSize) {
+      for (const [name, { serviceMs }] of this.#accounts)
+        if (serviceMs < this.frontierMs) this.#accounts.delete(name);
+      this.#pruneAtSize = 64 + 2 * this.#accounts.size;
+    }
+    const account = { serviceMs: 0, refundMs: 0 };
+    this.#accounts.set(tenant, account);
+    return account;
+  }
+}
