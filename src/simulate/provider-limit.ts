@@ -46,6 +46,9 @@ export class ProviderLimit {
 
   /** Plays what happened since the last call, so that the model needs no timers of its own. Call it first. */
   catchUp(nowMs: number): this {
+    // What a neighbour spent in a long lull has lapsed, so only its end is played.
+    const lapsedMs = nowMs - 2 * this.periodMs;
+    if (this.#nextNeighbourMs < lapsedMs) this.#nextNeighbourMs = this.#neighbourActiveFrom(lapsedMs);
     for (;;) {
       const step = this.#steps[this.#nextStep];
       if (step !== undefined && step.fromMs <= Math.min(nowMs, this.#nextNeighbourMs)) {

@@ -1,7 +1,9 @@
+import { ConfigError } from '../config/config-error.ts';
 import type { Policy, Upstream } from '../config/policy.ts';
 import { type CallEnded, NO_EVENTS, type Outcome, type Snapshot } from '../flow/events.ts';
 import { Pipeline } from '../flow/pipeline.ts';
 import { MemoryLedger } from '../limits/memory-ledger.ts';
+import { printable } from './format.ts';
 import { ProviderModel } from './provider-model.ts';
 import type { ProviderRecord } from './provider-record.ts';
 import { seededRandom } from './seeded-random.ts';
@@ -19,9 +21,6 @@ export interface Simulation {
   /** The pipeline as the run left it. */
   readonly snapshot: Snapshot;
 }
-
-/** The workload cannot run with this policy. The message is ready to print. */
-export class SimulationError extends Error {}
 
 const DEFAULT_NETWORK_MS = { min: 10, max: 20 };
 /** The endings after which an SDK sends a call again, and its backoff. */
@@ -112,7 +111,8 @@ export function upstreamOf({ upstreams }: Policy, { upstream: name }: Pick<Workl
   const upstream = upstreams.find((candidate) => name === undefined || candidate.name === name);
   if (upstream !== undefined) return upstream;
   const known = upstreams.map((candidate) => candidate.name).join(', ');
-  throw new SimulationError(
-    `The calls go to upstream ${JSON.stringify(name)}, but the config has only: ${known}.`,
+  throw ConfigError.whole(
+    'workload',
+    `its calls go to upstream "${printable(name ?? '')}", but the config has only ${known}`,
   );
 }

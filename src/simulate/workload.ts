@@ -4,6 +4,11 @@ import type { ModelRequest } from './provider-model.ts';
 import type { ProviderSpec } from './provider-spec.ts';
 import { draw, mean, type Spread } from './spread.ts';
 
+/** The most calls in a workload that a user gives, which keeps a run under a gigabyte or so. */
+export const MOST_CALLS = 500_000;
+/** The latest instant and the longest duration in one. */
+export const LONGEST_DAYS = 31;
+
 export interface Workload {
   readonly provider: Partial<ProviderSpec>;
   readonly traffic: readonly Traffic[];
@@ -14,6 +19,8 @@ export interface Workload {
   /** Stops the run here, and not when the last call ends. */
   readonly durationMs?: number;
   readonly seed?: number;
+  /** Set when the traffic comes from the per-call log. */
+  readonly replayed?: boolean;
 }
 
 /** One kind of call from one tenant, or from several tenants alike. */

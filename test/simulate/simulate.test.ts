@@ -1,0 +1,78 @@
+import { expect, it } from 'vitest';
+import { parsePolicy } from '../../src/config/load.ts';
+import { reportOn } from '../../src/simulate/report.ts';
+import { simulate } from '../../src/simulate/simulate.ts';
+
+const ONE_AT_A_TIME = 'rules: [{ name: one, concurrency: { limit: 1 } }]';
+
+function run(config, traffic, rest = {}) {
+  return simulate(parsePolicy(config), { provider: { latencyMs: 1000 }, networkMs: 0, traffic, ...rest });
+}
+
+it('adds the network to the latency, each way', () => {
+  const { calls, provider } = run('{}', [{ tenant: 'a', calls: 1, startMs: 500 }], { networkMs: 30 });
+  expect(calls[0]).toMatchObject({ outcome: 'served', startMs: 500, endMs: 1560, attempts: 1 });
+  expect(provider.attempts[0].atMs).toBe(530);
+});
+
+it('reports the waits of a queue that can be worked out by hand', () => {
+  const provider = { latencyMs: 1000, quotas: [{ amounts: { requests: 600 }, periodMs: 60_000 }] };
+  const report = reportOn(run(ONE_AT_A_TIME, [{ tenant: 'a', calls: 100 }], { provider }));
+  expect(report.total).toMatchObject({ sent: 100, served: 100, doneMs: 100_000 });
+  expect(report.total.waitMs).toEqual({ p50: 49_000, p95: 94_000, p99: 98_000, max: 99_000 });
+  expect(report.provider).toMatchObject({
+    attempts: 100,
+    peakConcurrency: 1,
+    busiestMinute: 60,
+    quotaUse: 0.1,
+  });
+  expect(report.longestBacklog).toEqual({ fromMs: 0, untilMs: 99_000, quotaUse: 0.1 });
+});
+
+it('lets impatient callers leave, whether they wait or run', () => {
+  const { calls, provider } = run(ONE_AT_A_TIME, [
+    { tenant: 'a', calls: 2, patienceMs: 1500 },
+    { tenant: 'a', calls: 1, patienceMs: 1200 },
+  ]);
+  expect(calls.map((call) => call.outcome)).toEqual(['served', 'cancelled', 'abandoned']);
+  expect([provider.attempts.length, provider.inFlight]).toEqual([2, 0]);
+});
+
+it("ends a caller's patience at a stream's first token", () => {
+  const { calls } = run('{}', [{ tenant: 'a', calls: 1, stream: true, patienceMs: 200 }]);
+  expect(calls[0]).toMatchObject({ outcome: 'served', endMs: 1000 });
+});
+
+it('sends a call again as an SDK would, and counts it once', () => {
+  const { calls } = run(ONE_AT_A_TIME, [
+    { tenant: 'a', calls: 1, latencyMs: 3000 },
+    { tenant: 'a', calls: 1, patienceMs: 2000, retries: 1 },
+  ]);
+  expect(calls[1]).toMatchObject({ outcome: 'served', startMs: 3000, attempts: 1 });
+});
+
+it('stops at the duration', () => {
+  const simulation = run(ONE_AT_A_TIME, [{ tenant: 'a', calls: 10 }], { durationMs: 2500 });
+  expect([simulation.endMs, reportOn(simulation).total]).toMatchObject([2500, { served: 2, unfinished: 8 }]);
+});
+
+it('gives keyed limits their keys, and alike tenants their names', () => {
+  const config = `rules: [{ name: user, rateLimit: { key: 'headers["x-user-id"]', limit: 1, period: 1h } }]`;
+  const traffic = [{ tenant: 't', tenants: 2, calls: 100, headers: { 'x-user-id': { distinct: 7 } } }];
+  const { tenants, causes } = reportOn(run(config, traffic));
+  expect(tenants).toMatchObject([
+    { tenant: 't', served: 7, members: [{ tenant: 't-1' }, { tenant: 't-2' }] },
+  ]);
+  expect(causes).toEqual([{ outcome: 'rate_limited', limitedBy: 'user.rateLimit', calls: 193 }]);
+});
+
+it('gives every policy the same calls, and the same seed the same run', () => {
+  const inputTokens = { min: 100, max: 10_000, log: true };
+  const traffic = [{ tenant: 'a', calls: 1000, overMs: 60_000, arrivals: 'random', inputTokens }];
+  const requests = (simulation) => simulation.calls.map(({ arrivalMs, request }) => [arrivalMs, request]);
+  const first = run('{}', traffic);
+  expect(run('{}', traffic).calls).toEqual(first.calls);
+  expect(requests(run(ONE_AT_A_TIME, traffic))).toEqual(requests(first));
+  expect(requests(run('{}', traffic, { seed: 2 }))).not.toEqual(requests(first));
+  expect(first.calls.filter(({ request }) => request.inputTokens < 1000).length / 1000).toBeCloseTo(0.5, 1);
+});
