@@ -9,8 +9,14 @@ const SLOWEST_RATE = 0.06;
 const LARGEST_ERROR = 4;
 /** With more media than this in a prompt, an error is laid to the media and the text is left alone. */
 const HINTED_SHARE = 0.1;
-/** No tokenizer in use needs fewer than this share of the uncalibrated tokens for words and numbers. */
-const FLOOR_SHARE = 0.5;
+/** The least share of the uncalibrated tokens that text needs. Outside ASCII, a whole phrase can be one token. */
+const FLOOR_SHARES = [
+  { feature: Feature.latin, share: 0.4 },
+  { feature: Feature.digits, share: 0.4 },
+  { feature: Feature.alphabets, share: 0.25 },
+  { feature: Feature.abugidas, share: 0.25 },
+  { feature: Feature.ideographs, share: 0.125 },
+];
 const UNLEARNED_OUTPUT_TOKENS = 512;
 
 interface Average {
@@ -37,10 +43,10 @@ export class Calibration {
   leastInputTokens(prompt: Prompt): number {
     if (prompt.mayShrink) return 0;
     let tokens = 0;
-    for (let feature = 0; feature <= Feature.digits; feature++) {
-      tokens += (prompt.tokens[feature] ?? 0) * Math.min(this.#weights[feature] ?? 1, 1);
+    for (const { feature, share } of FLOOR_SHARES) {
+      tokens += share * (prompt.tokens[feature] ?? 0) * Math.min(this.#weights[feature] ?? 1, 1);
     }
-    return prompt.tokenIds + Math.floor(tokens * FLOOR_SHARE);
+    return prompt.tokenIds + Math.floor(tokens);
   }
 
   /** For one choice. */
