@@ -1,0 +1,83 @@
+import { ConfigError } from '../config/config-error.ts';
+import { loadPolicy } from '../config/load.ts';
+import type { Policy, ProviderName } from '../config/policy.ts';
+import { ConfigWatcher } from '../config/watch.ts';
+import { type RunningProxy, startProxy } from '../http/proxy.ts';
+import { StartError } from '../http/start-error.ts';
+import { createLogger, type Logger } from '../telemetry/logger.ts';
+
+export interface ServeOptions {
+  /** `--config FILE` */
+  readonly config?: string | undefined;
+  /** `--upstream URL` */
+  readonly upstream?: string | undefined;
+  /** `--listen HOST:PORT` */
+  readonly listen?: string | undefined;
+}
+
+/** The variable that each provider's own SDK reads, and what it expects after the host. */
+const BASE_URLS: Record<ProviderName, readonly [variable: string, suffix: string]> = {
+  openai: ['OPENAI_BASE_URL', '/v1'],
+  compatible: ['OPENAI_BASE_URL', '/v1'],
+  azure: ['AZURE_OPENAI_ENDPOINT', ''],
+  anthropic: ['ANTHROPIC_BASE_URL', ''],
+  gemini: ['GOOGLE_GEMINI_BASE_URL', ''],
+};
+
+/** npm passes on a Ctrl-C that the terminal has already delivered, and that is not a second request to stop. */
+const SIGNAL_ECHO_MS = 500;
+
+/** Serves until SIGTERM or SIGINT. */
+export async function runServe({ config, upstream, listen }: ServeOptions): Promise<number> {
+  const overrides = { upstream, listen };
+  try {
+    const policy = loadPolicy(config, { overrides });
+    const logger = await createLogger(policy.log);
+    const proxy = await startProxy({ policy, logger, env: process.env });
+    const watcher =
+      config === undefined
+        ? undefined
+        : new ConfigWatcher(config, {
+            policy,
+            overrides,
+            onPolicy: proxy.reload,
+            onError: proxy.reloadFailed,
+          });
+    process.on('SIGHUP', () => {
+      if (watcher === undefined) logger.warn('There is no config file to reload');
+      else watcher.reloadNow();
+    });
+    const stopped = stopOnSignal(proxy, logger, () => watcher?.close());
+    logger.info(startLine(policy, proxy));
+    await stopped;
+    return 0;
+  } catch (error) {
+    if (!(error instanceof ConfigError || error instanceof StartError)) throw error;
+    process.stderr.write(`${error.message}\n`);
+    return 1;
+  }
+}
+
+function startLine({ upstreams }: Policy, { url, adminUrl }: RunningProxy): string {
+  const settings = upstreams.map(({ name, provider, url: target }) => {
+    const [variable, suffix] = BASE_URLS[provider];
+    return `${variable}=${url}${upstreams.length > 1 ? `/${name}` : ''}${suffix} for ${target.host}`;
+  });
+  return `Headgate is ready. Set ${settings.join(', ')}. Status: ${adminUrl}/headgate/status`;
+}
+
+/** The first signal starts the grace, and a second one ends it. */
+function stopOnSignal(proxy: RunningProxy, logger: Logger, onStopping: () => void): Promise<void> {
+  return new Promise((resolve) => {
+    let firstSignalMs: number | undefined;
+    const stop = () => {
+      if (firstSignalMs === undefined) {
+        firstSignalMs = performance.now();
+        logger.info('Shutting down once the calls in hand have ended; signal again to stop now');
+        onStopping();
+        resolve(proxy.shutdown());
+      } else if (performance.now() - firstSignalMs > SIGNAL_ECHO_MS) void proxy.close();
+    };
+    process.on('SIGTERM', stop).on('SIGINT', stop);
+  });
+}

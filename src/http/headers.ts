@@ -1,0 +1,81 @@
+import type { Headers } from '../providers/provider.ts';
+
+/** Names and values in turn, the form that Node and undici both take without copying. */
+export type HeaderList = string[];
+
+/** What a caller is told about its time in the proxy. */
+export interface Passage {
+  readonly queueMs: number;
+  readonly attempts: number;
+  readonly limitedBy: string | undefined;
+}
+
+/** `content-length` is not hop-by-hop, but each side sets its own. */
+const PER_CONNECTION = [
+  'connection',
+  'content-length',
+  'keep-alive',
+  'proxy-authenticate',
+  'proxy-authorization',
+  'proxy-connection',
+  'te',
+  'trailer',
+  'transfer-encoding',
+  'upgrade',
+];
+const NOT_FOR_PROVIDER = new Set([...PER_CONNECTION, 'accept-encoding', 'expect', 'host']);
+const NOT_FOR_CALLER = new Set([
+  ...PER_CONNECTION,
+  // It names other ports of the provider's host, which the caller would look for on ours.
+  'alt-svc',
+  'x-headgate-attempts',
+  'x-headgate-limited-by',
+  'x-headgate-merged',
+  'x-headgate-queue-ms',
+]);
+
+export function headerText(headers: Headers, name: string): string {
+  const value = headers[name];
+  return typeof value === 'string' ? value : (value?.join(', ') ?? '');
+}
+
+/** `plain` asks for an uncompressed answer, the only kind from which a chunk can be withheld. */
+export function headersForProvider(headers: Headers, plain: boolean): HeaderList {
+  const list = endToEnd(headers, NOT_FOR_PROVIDER);
+  const encodings = plain ? 'identity' : readableEncodings(headerText(headers, 'accept-encoding'));
+  if (encodings !== '') list.push('accept-encoding', encodings);
+  return list;
+}
+
+export function headersForCaller(headers: Headers, passage: Passage): HeaderList {
+  return withPassage(endToEnd(headers, NOT_FOR_CALLER), passage);
+}
+
+export function withPassage(list: HeaderList, { queueMs, attempts, limitedBy }: Passage): HeaderList {
+  list.push('x-headgate-queue-ms', `${Math.round(queueMs)}`, 'x-headgate-attempts', `${attempts}`);
+  if (limitedBy !== undefined) list.push('x-headgate-limited-by', limitedBy);
+  return list;
+}
+
+/** Node 20 has no zstd, and an answer that the proxy cannot read hides its usage and the cause of a 429. */
+function readableEncodings(accepted: string): string {
+  if (!accepted.includes('zstd')) return accepted;
+  const others = accepted.split(',').filter((encoding) => !encoding.includes('zstd'));
+  return others.join(',').trim() || 'identity';
+}
+
+function endToEnd(headers: Headers, dropped: ReadonlySet<string>): HeaderList {
+  const connection = headerText(headers, 'connection');
+  const named =
+    connection === '' || connection === 'keep-alive'
+      ? undefined
+      : connection.split(',').map((name) => name.trim().toLowerCase());
+  const list: HeaderList = [];
+  for (const name of Object.keys(headers)) {
+    const value = headers[name];
+    if (value === undefined || dropped.has(name) || named?.includes(name)) continue;
+    if (typeof value === 'string') list.push(name, value);
+    else for (const each of value) list.push(name, each);
+  }
+  return list;
+}

@@ -1,0 +1,116 @@
+import { isDeepStrictEqual } from 'node:util';
+import { systemClock } from '../base/clock.ts';
+import type { Policy } from '../config/policy.ts';
+import type { Environment } from '../config/yaml/environment.ts';
+import type { Snapshot } from '../flow/events.ts';
+import { Pipeline } from '../flow/pipeline.ts';
+import type { Ledger } from '../limits/ledger.ts';
+import { MemoryLedger } from '../limits/memory-ledger.ts';
+import { createLogger, type Logger } from '../telemetry/logger.ts';
+import { Telemetry } from '../telemetry/telemetry.ts';
+import { forwardProxies } from './dispatcher.ts';
+import { Gateway } from './gateway.ts';
+import type { HttpCall } from './http-call.ts';
+import { type Listener, listen } from './listener.ts';
+import { StartError } from './start-error.ts';
+import { DEFAULT_TIMINGS, type Timings } from './timings.ts';
+import { httpTransport } from './transport.ts';
+
+export interface ProxyOptions {
+  readonly policy: Policy;
+  /** By default, one made from `policy.log`. */
+  readonly logger?: Logger;
+  /** Where `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY` are read. By default no forward proxy is used. */
+  readonly env?: Environment;
+  readonly timings?: Partial<Timings>;
+}
+
+export interface RunningProxy {
+  /** `http://host:port`, without a trailing slash. */
+  readonly url: string;
+  /** The same as `url`, unless `adminListen` is set. */
+  readonly adminUrl: string;
+  /** Memory held by bodies that are still arriving. */
+  readonly uploadBytes: number;
+  snapshot(): Snapshot;
+  reload(policy: Policy): void;
+  reloadFailed(message: string): void;
+  /** Refuses new calls, gives those in hand the policy's grace, then closes. */
+  shutdown(): Promise<void>;
+  /** The same with no grace. It cuts short a `shutdown` that is under way. */
+  close(): Promise<void>;
+}
+
+const NEEDS_RESTART = ['listen', 'adminListen', 'redis'] as const;
+/** Even with the grace spent, the last refusals need a moment to leave. */
+const LEAST_FLUSH_MS = 1000;
+
+/** Wires the ledger, the pipeline and telemetry to a listening server. Throws a `StartError` if it cannot. */
+export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
+  let { policy } = options;
+  const clock = systemClock;
+  const timings = { ...DEFAULT_TIMINGS, ...options.timings };
+  const proxies = forwardProxies(options.env ?? {});
+  const logger = options.logger ?? (await createLogger(policy.log));
+  const telemetry = new Telemetry({ logger, policy, clock });
+  const ledger = await openLedger(policy, telemetry);
+  const transport = httpTransport(logger);
+  const { events } = telemetry;
+  const pipeline = new Pipeline<HttpCall>({ policy, ledger, clock, random: Math.random, transport, events });
+  telemetry.watch(() => pipeline.snapshot());
+  const gateway = new Gateway({ policy, pipeline, telemetry, logger, proxies, timings });
+
+  let calls: Listener | undefined;
+  let admin: Listener | undefined;
+  let closed: Promise<void> | undefined;
+  const closeParts = async (flushMs: number) => {
+    await Promise.all([calls?.close(flushMs), admin?.close(LEAST_FLUSH_MS)]);
+    gateway.releaseUpstreams();
+    telemetry.close();
+    await ledger.close();
+  };
+  // The listeners stay open while the pipeline drains, so that probes and new calls get a clear answer.
+  const stop = async (graceMs: number) => {
+    const deadlineMs = clock.nowMs() + graceMs;
+    gateway.stopAccepting();
+    if (closed === undefined) await pipeline.drain(graceMs);
+    closed ??= closeParts(Math.max(deadlineMs - clock.nowMs(), LEAST_FLUSH_MS));
+    await closed;
+  };
+
+  try {
+    calls = await listen(policy.listen, '--listen or "listen"', timings, gateway.handleCall);
+    admin =
+      policy.adminListen && (await listen(policy.adminListen, '"adminListen"', timings, gateway.handleAdmin));
+  } catch (error) {
+    await stop(0);
+    throw error;
+  }
+
+  return {
+    url: calls.url,
+    adminUrl: (admin ?? calls).url,
+    get uploadBytes() {
+      return gateway.uploadBytes;
+    },
+    snapshot: () => pipeline.snapshot(),
+    reload(next) {
+      const settings = NEEDS_RESTART.filter((key) => !isDeepStrictEqual(next[key], policy[key]));
+      policy = { ...next, listen: policy.listen, adminListen: policy.adminListen, redis: policy.redis };
+      // The gateway goes first, because the pipeline may send waiting calls at once.
+      gateway.reload(policy);
+      pipeline.reload(policy);
+      telemetry.reloaded(policy);
+      if (settings.length > 0)
+        logger.warn(`The change to ${settings.join(' and ')} needs a restart; the rest applies now`);
+    },
+    reloadFailed: (message) => telemetry.reloadFailed(message),
+    shutdown: () => stop(policy.shutdownGraceMs),
+    close: () => stop(0),
+  };
+}
+
+async function openLedger(policy: Policy, _telemetry: Telemetry): Promise<Ledger> {
+  if (policy.redis === undefined) return new MemoryLedger(systemClock);
+  throw new StartError('This build cannot share limits through Redis. Remove "redis" from the config.');
+}

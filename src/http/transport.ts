@@ -1,0 +1,29 @@
+import type { Transport } from '../flow/call.ts';
+import type { Logger } from '../telemetry/logger.ts';
+import { type ConnectFailed, Exchange } from './exchange.ts';
+import type { HttpCall } from './http-call.ts';
+import { sendProblem } from './own-errors.ts';
+
+const WARNING_GAP_MS = 30_000;
+
+/** Carries out the pipeline's decisions over HTTP. */
+export function httpTransport(logger: Logger): Transport<HttpCall> {
+  const warnedMs = new Map<string, number>();
+  // Callers hear the cause only after every retry, which is late to learn of a wrong host or certificate.
+  const connectFailed: ConnectFailed = (upstream, code) => {
+    const nowMs = performance.now();
+    if (nowMs - (warnedMs.get(upstream) ?? -WARNING_GAP_MS) < WARNING_GAP_MS) return;
+    warnedMs.set(upstream, nowMs);
+    logger.warn({ upstream, code }, 'Cannot connect to the upstream');
+  };
+  return {
+    send(attempt) {
+      const exchange = new Exchange(attempt, connectFailed);
+      attempt.call.sending = exchange;
+      exchange.start();
+    },
+    cancel: (attempt) => attempt.call.sending?.cancel(),
+    giveUp: (attempt) => attempt.call.sending?.giveUp(),
+    refuse: (call, refusal) => sendProblem(call.reply, call.route.link.provider, refusal),
+  };
+}
