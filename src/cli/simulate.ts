@@ -9,6 +9,8 @@ import { loadWorkload } from '../simulate/workload-file.ts';
 
 /** `headgate simulate <workload> [configs...]` */
 export interface SimulateOptions {
+  /** `--replay <log>`: take the traffic from a per-call log. */
+  readonly replay?: string;
   /** `--json`: print the report as JSON. */
   readonly json?: boolean;
   /** `--chart <file>`: also write a chart (`.svg`), or a page with the chart and the report (`.html`). */
@@ -28,7 +30,7 @@ export async function runSimulate(
 ): Promise<number> {
   try {
     const writeChart = options.chart === undefined ? undefined : chartWriter(options.chart);
-    const comparison = compare(loadCandidates(configFiles), await loadWorkload(workloadFile));
+    const comparison = compare(loadCandidates(configFiles), await loadWorkload(workloadFile, options.replay));
     process.stdout.write(options.json ? reportJson(comparison) : reportText(comparison));
     writeChart?.(comparison);
     return 0;

@@ -30,10 +30,11 @@ export async function startDemo(screen: Screen, listen: string | undefined): Pro
   const unguarded = await startProviderServer(SOCKET_STORM.provider);
   const guarded = await startProviderServer(SOCKET_STORM.provider);
   const closeProviders = () => Promise.all([unguarded.close(), guarded.close()]);
+  const config = `${stormConfig(guarded.url, 'configured')}log: { level: error }`;
   let proxy: RunningProxy;
   try {
     proxy = await startProxy({
-      policy: parsePolicy(stormConfig(guarded.url, 'configured'), { overrides: { listen } }),
+      policy: parsePolicy(config, { overrides: { listen } }),
     });
   } catch (error) {
     await closeProviders();

@@ -10,9 +10,12 @@ export interface TimeAxis {
   readonly ticks: readonly Tick[];
   /** The bounds of the bins in which events are counted. */
   readonly edgesMs: readonly number[];
+  /** A level, unlike a rate, stays smooth however narrow its bins. */
+  readonly fineEdgesMs: readonly number[];
 }
 
 const MOST_BINS = 120;
+const FINE_BINS = 370;
 /** Runs that differ in length by more than this share a square-root axis, or the short ones would be slivers. */
 const STRETCH_RATIO = 4;
 const SECOND = 1000;
@@ -39,6 +42,11 @@ export function timeAxis(runLengthsMs: readonly number[]): TimeAxis {
     atMs += roundUpMs(Math.max(slotMs, shortestMs / (MOST_BINS / 1.5)));
   }
 
+  const fineEdgesMs = Array.from(
+    { length: FINE_BINS + 1 },
+    (_, index) => longestMs * (index / FINE_BINS) ** power,
+  );
+
   const stepMs = roundUpMs(longestMs / 6);
   const candidatesMs = stretched ? ROUND_MS : Array.from({ length: 6 }, (_, index) => (index + 1) * stepMs);
   const ticks: Tick[] = [{ value: 0, label: '0' }];
@@ -46,13 +54,13 @@ export function timeAxis(runLengthsMs: readonly number[]): TimeAxis {
     const roomy = !stretched || position(value) - position(ticks.at(-1)?.value ?? 0) > 0.12;
     if (value <= longestMs && roomy) ticks.push({ value, label: timeLabel(value) });
   }
-  return { position, stretched, ticks, edgesMs };
+  return { position, stretched, ticks, edgesMs, fineEdgesMs };
 }
 
-/** Round values from 0 to one that is at least `highest`. */
+/** Round values from 0 to one that is at least `highest`, in five steps at most. */
 export function countTicks(highest: number): Tick[] {
-  const magnitude = 10 ** Math.floor(Math.log10(Math.max(2, highest) / 2));
-  const step = magnitude * ([1, 2, 5].find((factor) => factor * magnitude * 4 >= highest) ?? 10);
+  const magnitude = 10 ** Math.floor(Math.log10(Math.max(5, highest) / 5));
+  const step = magnitude * ([1, 2, 5].find((factor) => factor * magnitude * 5 >= highest) ?? 10);
   const compact = new Intl.NumberFormat('en-US', { notation: highest >= 10_000 ? 'compact' : 'standard' });
   return Array.from({ length: Math.max(1, Math.ceil(highest / step)) + 1 }, (_, index) => ({
     value: index * step,

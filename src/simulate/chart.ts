@@ -7,8 +7,8 @@ import { peakBacklogs, ratesPerMinute } from './timeline.ts';
 const WIDTH = 900;
 const MARGIN = 24;
 const HEADER_HEIGHT = 68;
-const ROW_HEIGHT = 180;
-const PLOT = { top: 38, width: 370, height: 108, ratesLeft: 64, backlogLeft: 506 };
+const ROW_HEIGHT = 204;
+const PLOT = { top: 60, width: 370, height: 110, ratesLeft: 64, backlogLeft: 506 };
 
 /** The chart paints its own background, so that it is legible on a page of either colour. */
 const STYLE = `
@@ -32,6 +32,7 @@ const STYLE = `
 interface Frame {
   readonly left: number;
   readonly time: TimeAxis;
+  readonly edgesMs: readonly number[];
   readonly ticks: readonly Tick[];
 }
 
@@ -43,14 +44,19 @@ export function chartSvg({ runs, provider }: Comparison): string {
     arrivals: ratesPerMinute(run.timeline.arrivals, time.edgesMs),
     starts: ratesPerMinute(run.timeline.starts, time.edgesMs),
     lost: ratesPerMinute(run.timeline.losses, time.edgesMs),
-    backlog: peakBacklogs(run.timeline, time.edgesMs),
+    backlog: peakBacklogs(run.timeline, time.fineEdgesMs),
   }));
   const highestRate = Math.max(
     ...rows.flatMap(({ arrivals, starts, lost }) => [...arrivals, ...starts, ...lost]),
   );
-  const rates: Frame = { left: PLOT.ratesLeft, time, ticks: countTicks(highestRate) };
+  const rates: Frame = { left: PLOT.ratesLeft, time, edgesMs: time.edgesMs, ticks: countTicks(highestRate) };
   const highestBacklog = Math.max(...rows.flatMap(({ backlog }) => backlog));
-  const backlogs: Frame = { left: PLOT.backlogLeft, time, ticks: countTicks(highestBacklog) };
+  const backlogs: Frame = {
+    left: PLOT.backlogLeft,
+    time,
+    edgesMs: time.fineEdgesMs,
+    ticks: countTicks(highestBacklog),
+  };
   const quota = steadyRequestsPerMinute(provider);
   const quotaLine =
     quota > top(rates) ? '' : `<path class="quota" d="M${rates.left} ${y(rates, quota)}h${PLOT.width}"/>`;
@@ -62,8 +68,8 @@ export function chartSvg({ runs, provider }: Comparison): string {
     return [
       `<g transform="translate(0 ${HEADER_HEIGHT + index * ROW_HEIGHT})">`,
       `<path class="grid" d="M0 0h${WIDTH}"/>`,
-      `<text x="${MARGIN}" y="23"><tspan class="strong">${escapeMarkup(printable(run.name))}</tspan>`,
-      `<tspan dx="10">${verdict(run)}</tspan></text>`,
+      text(MARGIN, 24, printable(run.name), 'class="strong"'),
+      text(MARGIN, 42, verdict(run)),
       axes(rates),
       steps('arrivals', rates, arrivals),
       steps('lost', rates, lost),
@@ -88,9 +94,10 @@ export function chartSvg({ runs, provider }: Comparison): string {
   ].join('\n');
 }
 
-function verdict({ report: { total, provider, longestBacklog: backlog } }: Run): string {
+function verdict({ report: { total, causes, provider, longestBacklog: backlog } }: Run): string {
+  const soleCause = causes.length === 1 ? causes[0]?.limitedBy : undefined;
   const parts = [
-    `${formatCount(lostCalls(total))} of ${formatCount(total.sent)} calls lost`,
+    `${formatCount(lostCalls(total))} of ${formatCount(total.sent)} calls lost${soleCause ? ` to ${printable(soleCause)}` : ''}`,
     `${formatCount(provider.rateLimited)} provider 429s`,
   ];
   if (backlog !== null) {
@@ -120,7 +127,7 @@ function legend(withQuota: boolean): string {
     entry('arrivals', MARGIN, 'arriving', box),
     entry('starts', MARGIN + 90, 'started', line),
     entry('lost', MARGIN + 178, 'lost', box),
-    withQuota ? entry('quota', MARGIN + 244, 'provider quota', line) : '',
+    withQuota ? entry('quota', MARGIN + 244, 'request quota', line) : '',
     text(backlogLeft, 30, 'Backlog', 'class="strong"'),
     entry('backlog', backlogLeft, 'calls waiting', box),
   ].join('\n');
@@ -143,7 +150,7 @@ function axes(frame: Frame): string {
 }
 
 function stepPath(kind: string, frame: Frame, values: readonly number[], endMs: number): string {
-  const { edgesMs } = frame.time;
+  const { edgesMs } = frame;
   const steps = values
     .filter((_, index) => (edgesMs[index] as number) <= endMs)
     .map((value, index) => `V${y(frame, value)}H${x(frame, edgesMs[index + 1] as number)}`);
@@ -155,4 +162,4 @@ const top = ({ ticks }: Frame) => ticks.at(-1)?.value ?? 1;
 const x = ({ left, time }: Frame, atMs: number) => tenths(left + PLOT.width * time.position(atMs));
 const y = (frame: Frame, value: number) => tenths(PLOT.top + PLOT.height * (1 - value / top(frame)));
 const text = (left: number, baseline: number, label: string, attributes = '') =>
-  `<text x="${left}" y="${tenths(baseline)}" ${attributes}>${label}</text>`;
+  `<text x="${left}" y="${tenths(baseline)}" ${attributes}>${escapeMarkup(label)}</text>`;

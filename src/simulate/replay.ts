@@ -31,7 +31,9 @@ export async function readReplay(
   file: string,
   upstream: string | undefined,
 ): Promise<Pick<Workload, 'traffic' | 'upstream' | 'replayed'>> {
-  const all = await readCallLines(file);
+  const all = await readCallLines(file).catch((error: Error) => {
+    throw 'syscall' in error ? ConfigError.whole(file, `cannot be read: ${error.message}`) : error;
+  });
   const names = [...new Set(all.map((line) => line.upstream))];
   const chosen = upstream ?? (names.length === 1 ? names[0] : undefined);
   const lines = all.filter((line) => line.upstream === chosen);
@@ -42,7 +44,7 @@ export async function readReplay(
     const known = names.slice(0, 10).map(printable).join(', ');
     throw ConfigError.whole(
       file,
-      `holds calls to ${known}: name one with "upstream" in a workload that replays it`,
+      `holds calls to ${known}: name one with "upstream" in a workload, and use --replay`,
     );
   }
 
@@ -70,9 +72,7 @@ export async function readReplay(
 }
 
 async function readCallLines(file: string): Promise<Line[]> {
-  const stats = statSync(file, { throwIfNoEntry: false });
-  if (stats === undefined || stats.isDirectory()) throw ConfigError.whole(file, 'there is no such file');
-  if (stats.size > MOST_LOG_MIB * 2 ** 20) {
+  if (statSync(file).size > MOST_LOG_MIB * 2 ** 20) {
     throw ConfigError.whole(file, `is over ${MOST_LOG_MIB} MiB: replay a part of it`);
   }
   const input = createReadStream(file);

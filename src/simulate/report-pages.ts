@@ -55,8 +55,8 @@ export function reportHtml(comparison: Comparison): string {
 body { max-width: 900px; margin: 2rem auto; padding: 0 1rem }
 svg { width: 100%; height: auto }
 div { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums; white-space: nowrap }
-th, td { padding: .25rem .6rem; text-align: right; border-bottom: 1px solid #8884 }
+table { border-collapse: collapse; font-size: 13px; font-variant-numeric: tabular-nums; white-space: nowrap }
+th, td { padding: .25rem .5rem; text-align: right; border-bottom: 1px solid #8884 }
 tr > :first-child { padding-left: 0; text-align: left }
 </style>
 <h1>Headgate simulation</h1>
@@ -125,7 +125,7 @@ function sections({ runs }: Comparison): Section[] {
         ...(hidden > 0 ? [`${formatCount(hidden)} more tenants fared no worse; --json lists them all.`] : []),
         ...report.causes.map(
           ({ calls, outcome, limitedBy }) =>
-            `${formatCount(calls)} ${outcome}${limitedBy === null ? '' : `, held by ${printable(limitedBy)}`}`,
+            `Lost: ${formatCount(calls)} ${outcome}${limitedBy === null ? '' : ` (${printable(limitedBy)})`}`,
         ),
         ...notes,
       ],

@@ -5,7 +5,7 @@ import type { CallRecord } from './simulated-call.ts';
 
 export type Fate = 'served' | 'merged' | 'dropped' | 'timedOut' | 'failed' | 'unfinished';
 
-export const FATES: Readonly<Record<CallRecord['outcome'], Fate>> = {
+const FATES: Readonly<Record<CallRecord['outcome'], Fate>> = {
   served: 'served',
   merged: 'merged',
   superseded: 'merged',
@@ -47,7 +47,7 @@ export interface TenantReport extends Tally {
 export interface Report {
   readonly total: Tally;
   readonly tenants: readonly TenantReport[];
-  /** The calls that were not served, by outcome and by the limit that last held them. */
+  /** The calls that were lost, by outcome and by the limit that last held them. */
   readonly causes: readonly {
     readonly outcome: string;
     readonly limitedBy: string | null;
@@ -100,8 +100,14 @@ export function reportOn({ calls, provider, endMs }: Simulation): Report {
   };
 }
 
-export function lostCalls({ dropped, timedOut, failed }: Tally): number {
-  return dropped + timedOut + failed;
+const LOST_FATES: readonly Fate[] = ['dropped', 'timedOut', 'failed'];
+
+export function isLost({ outcome }: CallRecord): boolean {
+  return LOST_FATES.includes(FATES[outcome]);
+}
+
+export function lostCalls(tally: Tally): number {
+  return LOST_FATES.reduce((sum, fate) => sum + tally[fate], 0);
 }
 
 /** When a call stopped waiting: at the attempt that answered it, or else at its end. */
@@ -128,8 +134,7 @@ function tally(calls: readonly CallRecord[]): Tally {
 }
 
 function causes(calls: readonly CallRecord[]): Report['causes'] {
-  const unserved = calls.filter(({ outcome }) => outcome !== 'served' && outcome !== 'unfinished');
-  return [...groupBy(unserved, ({ outcome, limitedBy }) => `${outcome} ${limitedBy}`).values()]
+  return [...groupBy(calls.filter(isLost), ({ outcome, limitedBy }) => `${outcome} ${limitedBy}`).values()]
     .map((alike) => ({
       outcome: alike[0].outcome,
       limitedBy: alike[0].limitedBy ?? null,

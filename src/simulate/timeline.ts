@@ -1,4 +1,4 @@
-import { FATES, waitedUntilMs } from './report.ts';
+import { isLost, waitedUntilMs } from './report.ts';
 import type { Simulation } from './simulate.ts';
 
 /** The instants of a run's events, each list ascending: all that a chart needs, so that the run can be let go. */
@@ -13,12 +13,11 @@ export interface Timeline {
 
 export function timelineOf({ calls, endMs }: Simulation): Timeline {
   const sorted = (instantsMs: number[]) => Float64Array.from(instantsMs).sort();
-  const lost = calls.filter(({ outcome }) => ['dropped', 'timedOut', 'failed'].includes(FATES[outcome]));
   return {
     endMs,
     arrivals: sorted(calls.map((call) => call.arrivalMs)),
     starts: sorted(calls.flatMap((call) => call.startMs ?? [])),
-    losses: sorted(lost.flatMap((call) => call.endMs ?? [])),
+    losses: sorted(calls.filter(isLost).flatMap((call) => call.endMs ?? [])),
     departures: sorted(calls.map((call) => Math.max(call.arrivalMs, waitedUntilMs(call, Infinity)))),
   };
 }

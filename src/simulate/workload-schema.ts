@@ -146,23 +146,17 @@ const traffic = z
     }),
   );
 
-export const workloadSchema = z
-  .strictObject({
-    provider: provider.prefault({}),
-    traffic: oneOrList(traffic)
-      .refine((kinds) => kinds.length > 0, 'needs at least one entry')
-      .refine(
-        (kinds) => kinds.reduce((sum, { calls, tenants = 1 }) => sum + calls * tenants, 0) <= MOST_CALLS,
-        `adds up to more than ${formatCount(MOST_CALLS)} calls: simulate a shorter stretch`,
-      )
-      .optional(),
-    replay: z.string().optional(),
-    upstream: text.optional(),
-    network: spreadOf(duration({ max: '1m' })).optional(),
-    duration: duration({ min: '1s', max: `${LONGEST_DAYS}d` }).optional(),
-    seed: count({ min: 0, max: 2 ** 31 }).optional(),
-  })
-  .refine(({ traffic, replay }) => (traffic === undefined) !== (replay === undefined), {
-    path: ['traffic'],
-    message: 'give either traffic or replay',
-  });
+export const workloadSchema = z.strictObject({
+  provider: provider.prefault({}),
+  traffic: oneOrList(traffic)
+    .refine((kinds) => kinds.length > 0, 'needs at least one entry')
+    .refine(
+      (kinds) => kinds.reduce((sum, { calls, tenants = 1 }) => sum + calls * tenants, 0) <= MOST_CALLS,
+      `adds up to more than ${formatCount(MOST_CALLS)} calls: simulate a shorter stretch`,
+    )
+    .optional(),
+  upstream: text.optional(),
+  network: spreadOf(duration({ max: '1m' })).optional(),
+  duration: duration({ min: '1s', max: `${LONGEST_DAYS}d` }).optional(),
+  seed: count({ min: 0, max: 2 ** 31 }).optional(),
+});

@@ -25,7 +25,8 @@ async function run(workloadFile, configFiles = [], options = {}) {
   }
 }
 
-const json = async (...files) => JSON.parse((await run(...files, { json: true })).out);
+const json = async (workload, configs, replay) =>
+  JSON.parse((await run(workload, configs, { json: true, replay })).out);
 const DROP = saved('drop.yaml', 'rules: [{ name: cap, rateLimit: { limit: 4, period: 1m } }]');
 const DELAY = saved('delay.yaml', 'rules: [{ name: cap, throttle: { limit: 4, period: 1m } }]');
 const TEN_CALLS = saved('ten.yaml', 'traffic: { tenant: acme, calls: 10 }');
@@ -34,7 +35,7 @@ it('sets configs side by side', async () => {
   const { code, out } = await run(TEN_CALLS, [DROP, DELAY]);
   expect(code).toBe(0);
   expect(out).toMatch(/^ +drop +delay\ncalls +10 +10\nserved +4 +10\nmerged +0 +0\ndropped +6 +0$/m);
-  expect(out).toContain('6 rate_limited, held by cap.rateLimit');
+  expect(out).toContain('Lost: 6 rate_limited (cap.rateLimit)');
 });
 
 it("takes the provider's quota from the first config when the workload states none", async () => {
@@ -50,7 +51,7 @@ it("keeps users' text as text on the terminal, in the page and in the chart", as
   expect(out).toContain('<script>x()</script>\uFFFD[2J');
   const page = readFileSync(chart, 'utf8');
   expect(page).toContain('<td>&#60;script&#62;x()');
-  expect(page).toContain('<tspan class="strong">a&#38;b</tspan>');
+  expect(page).toContain('class="strong">a&#38;b</text>');
   expect(page).not.toMatch(/<script|NaN|Infinity|(src|href)=/);
 });
 
@@ -63,8 +64,7 @@ it.each([
   ['traffic: { calls: 1, inputTokens: { min: 0, max: 9, log: true } }', /above 0 on a log scale/],
   ['traffic: { calls: 1 }\nprovider: { quota: { period: 1m } }', /:2: .*needs limit/],
   ['traffic: { calls: 1 }\nupstream: azure', /upstream "azure", but the config has only openai/],
-  ['seed: 2', /either traffic or replay/],
-  ['replay: missing.log', /missing.log: .*no such file/],
+  ['seed: 2', /add "traffic", or use --replay/],
 ])('names the cause in %j', async (text, cause) => {
   const { code, out, errors } = await run(saved('bad.yaml', text));
   expect([code, out]).toEqual([1, '']);
@@ -131,10 +131,20 @@ describe('a replay', () => {
     expect((await run(saved('bad.log', text))).errors).toMatch(cause);
   });
 
+  it('says when the log is not there', async () => {
+    expect((await run(TEN_CALLS, [], { replay: 'missing.log' })).errors).toMatch(
+      /^missing.log: .*no such file/,
+    );
+  });
+
   it('runs every workload in the docs', async () => {
     const blocks = [...readFileSync('docs/simulate.md', 'utf8').matchAll(/```yaml workload\n(.*?)```/gs)];
     const reports = [];
-    for (const [, text] of blocks) reports.push(await json(saved('documented.yaml', text), []));
+    for (const [, text] of blocks) {
+      reports.push(
+        await json(saved('documented.yaml', text), [], text.includes('traffic:') ? undefined : log),
+      );
+    }
     expect(reports.map(({ configs }) => configs[0].total.sent)).toEqual([1600, 4]);
   });
 });

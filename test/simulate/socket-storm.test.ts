@@ -24,7 +24,9 @@ it('cannot be done sooner than a full bucket, 635 refills and the fastest answer
 it.each(TARGETS)('the openai SDK loses nothing with the quota $quota', async ({ quota, most429s }) => {
   const provider = await startProviderServer(SOCKET_STORM.provider);
   onTestFinished(() => provider.close());
-  const proxy = await startProxy({ policy: parsePolicy(stormConfig(provider.url, quota)) });
+  const proxy = await startProxy({
+    policy: parsePolicy(`${stormConfig(provider.url, quota)}log: { level: error }`),
+  });
   onTestFinished(() => proxy.close());
 
   const baseUrls = [`${proxy.url}/v1`];

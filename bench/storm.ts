@@ -1,0 +1,102 @@
+/**
+ * The socket storm with the official SDK: straight to the provider, then through Headgate with the quota
+ * configured and learned, each beside its simulation. Run it on an idle machine: node --import tsx bench/storm.ts
+ */
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { fileURLToPath } from 'node:url';
+import { parsePolicy } from '../src/config/load.ts';
+import { formatElapsed, formatShare, tableText } from '../src/simulate/format.ts';
+import { startProviderServer } from '../src/simulate/provider-server.ts';
+import {
+  runSocketStorm,
+  SOCKET_STORM,
+  type StormResult,
+  shortestStormMs,
+  simulateSocketStorm,
+  stormConfig,
+} from '../src/simulate/socket-storm.ts';
+import { stormTable } from '../src/simulate/storm-table.ts';
+import { openaiSender } from './openai-sender.ts';
+
+const TARGETS = [
+  { quota: 'configured', most429s: 0.01, mostOvertime: 0.09 },
+  { quota: 'learned', most429s: 0.05, mostOvertime: 0.2 },
+] as const;
+const SLOWEST_QUIET_MS = 1500;
+const MOST_DISAGREEMENT = 0.05;
+const MAIN = fileURLToPath(new URL('../src/cli/main.ts', import.meta.url));
+
+async function withProxyProcess<Result>(
+  config: string,
+  use: (baseUrl: string) => Promise<Result>,
+): Promise<Result> {
+  const folder = mkdtempSync(join(tmpdir(), 'headgate-storm-'));
+  const file = join(folder, 'headgate.yaml');
+  writeFileSync(file, config);
+  const proxy = spawn(process.execPath, ['--import', 'tsx', MAIN, '--config', file], {
+    stdio: ['ignore', 'pipe', 'inherit'],
+  });
+  const exited = once(proxy, 'exit');
+  try {
+    const baseUrl = await new Promise<string>((resolve, reject) => {
+      createInterface(proxy.stdout).on('line', (line) => {
+        const url = /OPENAI_BASE_URL=(http:[^\s"]+)/.exec(line)?.[1];
+        if (url !== undefined) resolve(url);
+      });
+      void exited.then(() => reject(new Error('The proxy exited before it listened.')));
+    });
+    return await use(baseUrl);
+  } finally {
+    proxy.kill();
+    await exited;
+    rmSync(folder, { recursive: true });
+  }
+}
+
+async function storm(quota: 'configured' | 'learned' | undefined): Promise<StormResult> {
+  const provider = await startProviderServer(SOCKET_STORM.provider);
+  const run = (baseUrl: string) =>
+    runSocketStorm({ baseUrls: [baseUrl], sender: openaiSender, provider: provider.record });
+  try {
+    return await (quota === undefined
+      ? run(provider.url)
+      : withProxyProcess(stormConfig(provider.url, quota), run));
+  } finally {
+    await provider.close();
+  }
+}
+
+const shortestMs = shortestStormMs();
+const runs: Record<string, StormResult> = { direct: await storm(undefined) };
+const checks = [['', 'measured', 'at most', '']];
+
+for (const { quota, most429s, mostOvertime } of TARGETS) {
+  const real = await storm(quota);
+  const simulated = simulateSocketStorm(parsePolicy(stormConfig('http://127.0.0.1:1/v1', quota)));
+  runs[quota] = real;
+  runs[`${quota}, simulated`] = simulated;
+  const check = (label: string, measured: number, most: number, format: (value: number) => string) => {
+    checks.push([`${quota}: ${label}`, format(measured), format(most), measured <= most ? 'met' : 'MISSED']);
+    if (measured > most) process.exitCode = 1;
+  };
+  check('calls lost', real.lost, 0, String);
+  check('provider 429s', real.provider429s / real.attempts, most429s, formatShare);
+  check('over the shortest time', real.doneMs / shortestMs - 1, mostOvertime, formatShare);
+  check('slowest quiet call', real.slowestQuietMs, SLOWEST_QUIET_MS, formatElapsed);
+  check(
+    'simulated time is off by',
+    Math.abs(simulated.doneMs / real.doneMs - 1),
+    MOST_DISAGREEMENT,
+    formatShare,
+  );
+}
+
+console.log(
+  `${tableText(stormTable(runs))}\n\nThe shortest possible time is ${formatElapsed(shortestMs)}.\n`,
+);
+console.log(tableText(checks));

@@ -1,0 +1,41 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import OpenAI from 'openai';
+import { expect, it, onTestFinished } from 'vitest';
+
+function demo(...flags) {
+  const child = spawn(process.execPath, ['--import', 'tsx', 'src/cli/main.ts', 'demo', ...flags]);
+  onTestFinished(() => void child.kill('SIGKILL'));
+  const run = { child, output: '', closed: once(child, 'close') };
+  for (const stream of [child.stdout, child.stderr]) {
+    stream.on('data', (text) => {
+      run.output += text;
+    });
+  }
+  return run;
+}
+
+it('loses nothing through the proxy, and with --keep serves an SDK until it is stopped', async () => {
+  const run = demo('--keep');
+  await expect.poll(() => run.output, { timeout: 110_000 }).toMatch(/Metrics +\S+\n/);
+  expect(run.output).toMatch(/^calls served +\d+ +675\ncalls lost +\d+ +0$/m);
+
+  const client = new OpenAI({
+    baseURL: /Through Headgate +OPENAI_BASE_URL=(\S+)/.exec(run.output)[1],
+    apiKey: 'any',
+  });
+  expect((await client.responses.create({ model: 'any', input: 'Hello' })).output_text).toMatch(
+    /mock provider/,
+  );
+  const metrics = await fetch(/Metrics +(\S+)/.exec(run.output)[1]);
+  expect(await metrics.text()).toMatch(/^headgate_requests_total\{.*outcome="served".*\} 676$/m);
+
+  run.child.kill('SIGINT');
+  expect(await run.closed).toEqual([0, null]);
+});
+
+it('refuses a bad address before the storm', async () => {
+  const run = demo('--listen', '127.0.0.1:99999');
+  expect(await run.closed).toEqual([1, null]);
+  expect(run.output).toMatch(/^--listen: /);
+});
