@@ -49,6 +49,8 @@ export class CallMetrics {
       this.#actions.get(name);
       this.models.other.on.get(name);
       this.#expectKeys(quotas);
+      // Learned limits are keyed by credential and model.
+      this.#overflows.get(`${name}.provider`);
     }
     for (const rule of policy.rules) {
       (rule.shadow ? this.#shadowActions : this.#actions).get(rule.name);

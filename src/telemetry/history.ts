@@ -38,6 +38,6 @@ export function momentOf({ upstreams, limits }: Snapshot, atMs: number): Moment 
   };
 }
 
-function titleOf({ name, model, unit }: LimitSnapshot): string {
-  return [name, model, unit].filter(Boolean).join(' · ');
+function titleOf({ name, kind, model, unit }: LimitSnapshot): string {
+  return [name, kind === 'pace' && 'pace', model, unit].filter(Boolean).join(' · ');
 }

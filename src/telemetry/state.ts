@@ -28,9 +28,12 @@ export function deepestTenants({ tenants }: Snapshot, count: number): TenantSnap
   return tenants.toSorted((a, b) => b.waiting - a.waiting || b.oldestAgeMs - a.oldestAgeMs).slice(0, count);
 }
 
-/** Whether replicas draw on one allowance. What a provider reports is for the whole key, with or without Redis. */
+/**
+ * Whether replicas draw on one allowance. With or without Redis, what a provider reports is for the whole key, and
+ * the pace that its 429s have taught is a replica's own.
+ */
 export function isShared(limit: LimitSnapshot, { redis }: State): boolean {
-  return limit.kind === 'learned' || redis !== undefined;
+  return limit.kind === 'learned' || (limit.kind !== 'pace' && redis !== undefined);
 }
 
 /** The spent share. Undefined for a keyed limit, whose use is summed over keys while its allowance is per key. */

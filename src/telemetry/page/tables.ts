@@ -29,7 +29,9 @@ export function limitTable({ limits, upstreams, redis }: Status): Markup {
     // Waiting is known by name, and a name has a row for each unit and model: the fullest one shows it.
     const held = counted.has(limit.name) ? 0 : heldBy(limit.name);
     counted.add(limit.name);
-    const details = [limit.model, limit.credential, limit.shadow && 'shadow'].filter(Boolean).join(' · ');
+    const details = [limit.kind === 'pace' && 'pace', limit.model, limit.credential, limit.shadow && 'shadow']
+      .filter(Boolean)
+      .join(' · ');
     const period = limit.periodSeconds === undefined ? '' : ` / ${duration(limit.periodSeconds)}`;
     return [
       html`${limit.name} <small><bdi>${details}</bdi></small>`,
