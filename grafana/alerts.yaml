@@ -1,0 +1,77 @@
+# Prometheus alert rules. docs/operations.md says what to do about each.
+groups:
+  - name: headgate
+    rules:
+      # Node's fetch gives up after 300 s without an answer, so this warns before callers start to leave.
+      - alert: HeadgateBacklogOld
+        expr: max by (job, upstream) (headgate_queue_oldest_age_seconds) > 120
+        for: 2m
+        labels:
+          severity: warning
+        annotations:
+          summary: The oldest call for {{ $labels.upstream }} has waited {{ $value | humanizeDuration }}.
+
+      - alert: HeadgateWorkLost
+        expr: |
+          sum by (job, upstream, outcome) (increase(headgate_requests_total{
+            outcome=~"abandoned|queue_timeout|queue_full|retries_exhausted|upstream_unreachable|upstream_timeout|upstream_broken|shutting_down"
+          }[5m])) > 0
+        labels:
+          severity: critical
+        annotations:
+          summary: Calls for {{ $labels.upstream }} ended as {{ $labels.outcome }}, which no rule asked for.
+
+      - alert: HeadgateKeyOverflow
+        expr: sum by (job, limit) (increase(headgate_key_overflows_total[5m])) > 0
+        labels:
+          severity: warning
+        annotations:
+          summary: The limit {{ $labels.limit }} has too many live keys, so new ones share one bucket.
+
+      # Learning a quota from its 429s alone costs a few of them, which is no cause for alarm.
+      - alert: HeadgateProvider429s
+        expr: |
+          sum by (job, upstream) (rate(headgate_upstream_responses_total{status="429"}[5m]))
+            / sum by (job, upstream) (rate(headgate_upstream_responses_total[5m])) > 0.05
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: The provider behind {{ $labels.upstream }} answers 429 to {{ $value | humanizePercentage }} of attempts.
+
+      # Averaged, because a reserve that is spent as fast as it refills reads a little under 1 at most scrapes.
+      # New calls refill it, so on an idle upstream the reading only stands still.
+      - alert: HeadgateHeadroomExhausted
+        expr: |
+          max by (job, upstream) (avg_over_time(headgate_retry_headroom_used_ratio[2m])) > 0.9
+            and sum by (job, upstream) (rate(headgate_retries_total[2m])) > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: Retries for {{ $labels.upstream }} have used up their share of the quota.
+
+      - alert: HeadgateUpstreamPaused
+        expr: max by (job, upstream) (headgate_upstream_paused) == 1
+        for: 2m
+        labels:
+          severity: critical
+        annotations:
+          summary: The provider behind {{ $labels.upstream }} keeps failing, so its calls are waiting.
+
+      - alert: HeadgateReloadFailed
+        expr: headgate_config_last_reload_successful == 0
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: The replica {{ $labels.instance }} could not reload its config, and would not survive a restart.
+
+      # A share of the time, so that a Redis that comes and goes is caught too.
+      - alert: HeadgateRedisDegraded
+        expr: max by (job) (avg_over_time(headgate_redis_degraded[2m])) > 0.25
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: Redis is down or slow, so each replica holds to a fixed share of the limits.

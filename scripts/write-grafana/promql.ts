@@ -1,0 +1,45 @@
+import { OUTCOMES, RESULT_OF, type Result } from '../../src/telemetry/outcomes.ts';
+
+/** Series of the chosen job, for metrics that have no upstream. */
+export const ofJob = (metric: string, ...matchers: string[]): string =>
+  `${metric}{${['job="$job"', ...matchers].join(', ')}}`;
+
+export const ofUpstream = (metric: string, ...matchers: string[]): string =>
+  ofJob(metric, 'upstream=~"$upstream"', ...matchers);
+
+export const rateBy = (labels: string, series: string): string =>
+  `sum by (${labels}) (rate(${series}[$__rate_interval]))`;
+
+export const totalInRange = (series: string): string => `round(sum(increase(${series}[$__range])))`;
+
+/** Leaves out the series that stayed at zero over the whole time range, and keeps the zeros of the others. */
+export const activeRateBy = (labels: string, series: string): string =>
+  `${rateBy(labels, series)} and sum by (${labels}) (increase(${series}[$__range] @ end())) > 0`;
+
+/** The ten that are highest over the whole time range, so that lines do not come and go. */
+export const topTenants = (query: string, series: string, rank: 'increase' | 'max_over_time'): string =>
+  `${query} and topk(10, sum by (tenant) (${rank}(${series}[$__range] @ end())))`;
+
+export const quantile = (share: number, histogram: string, by?: string): string =>
+  `histogram_quantile(${share}, ${rateBy(by ? `le, ${by}` : 'le', ofUpstream(`${histogram}_bucket`))})`;
+
+export const outcomesOf = (result: Result): string =>
+  `outcome=~"${OUTCOMES.filter((outcome) => RESULT_OF[outcome] === result).join('|')}"`;
+
+const LIMIT_LABELS = 'limit, kind, model, unit, period';
+
+/** Every replica reports the whole of a shared limit, so it counts once; limits kept per replica add up. */
+export function allowance(...matchers: string[]): string {
+  const of = (scope: string) => ofJob('headgate_limit_allowance', ...matchers, `scope="${scope}"`);
+  return `(max by (${LIMIT_LABELS}) (${of('shared')}) or sum by (${LIMIT_LABELS}) (${of('replica')}))`;
+}
+
+/** Each replica reports its own use, shared or not. */
+export const used = (...matchers: string[]): string =>
+  `sum by (${LIMIT_LABELS}) (${ofJob('headgate_limit_used', ...matchers)})`;
+
+/** A keyed limit has no level: its use is over all keys, and its allowance for one. */
+export const level = (...matchers: string[]): string =>
+  `${used(...matchers, 'keyed="false"')} / ${allowance(...matchers, 'keyed="false"')}`;
+
+export const PROVIDER_LIMITS = ['kind=~"quota|learned|pace"', 'upstream=~"$upstream"'];

@@ -1,0 +1,165 @@
+rule_files: [../../grafana/alerts.yaml]
+evaluation_interval: 30s
+
+tests:
+  - name: a busy, healthy pair of replicas with passing hiccups raises nothing
+    interval: 30s
+    input_series:
+      - {
+          series: 'headgate_queue_oldest_age_seconds{job="h", instance="a", upstream="openai"}',
+          values: 90x9 150 150 90x30,
+        }
+      - {
+          series: 'headgate_queue_oldest_age_seconds{job="h", instance="b", upstream="openai"}',
+          values: 90x42,
+        }
+      - { series: 'headgate_requests_total{job="h", upstream="openai", outcome="served"}', values: 0+200x42 }
+      - { series: 'headgate_requests_total{job="h", upstream="openai", outcome="merged"}', values: 0+20x42 }
+      - {
+          series: 'headgate_requests_total{job="h", upstream="openai", outcome="rate_limited"}',
+          values: 0+20x42,
+        }
+      - { series: 'headgate_requests_total{job="h", upstream="openai", outcome="cancelled"}', values: 0+2x42 }
+      - {
+          series: 'headgate_requests_total{job="h", upstream="openai", outcome="abandoned"}',
+          values: 3x20 0x21,
+        }
+      - { series: 'headgate_key_overflows_total{job="h", limit="chat.rateLimit"}', values: 0x42 }
+      - {
+          series: 'headgate_upstream_responses_total{job="h", upstream="openai", status="200"}',
+          values: 0+200x42,
+        }
+      - {
+          series: 'headgate_upstream_responses_total{job="h", upstream="openai", status="429"}',
+          values: 0+4x42,
+        }
+      - { series: 'headgate_upstream_responses_total{job="h", upstream="idle", status="429"}', values: 0x42 }
+      - {
+          series: 'headgate_retry_headroom_used_ratio{job="h", instance="a", upstream="openai"}',
+          values: 0.6x9 1x4 0.6x27,
+        }
+      - {
+          series: 'headgate_retry_headroom_used_ratio{job="h", instance="b", upstream="openai"}',
+          values: 0.6x42,
+        }
+      - { series: 'headgate_retries_total{job="h", upstream="openai"}', values: 0+4x42 }
+      - { series: 'headgate_retry_headroom_used_ratio{job="h", instance="a", upstream="idle"}', values: 1x42 }
+      - { series: 'headgate_retries_total{job="h", upstream="idle"}', values: 7x42 }
+      - { series: 'headgate_upstream_paused{job="h", upstream="openai"}', values: 0x9 1 1 0x30 }
+      - { series: 'headgate_config_last_reload_successful{job="h", instance="a"}', values: 1x9 0 1x31 }
+      - { series: 'headgate_redis_degraded{job="h", instance="a"}', values: 0x9 1 0x31 }
+    promql_expr_test:
+      - { expr: 'count_over_time(ALERTS{alertstate="firing"}[21m])', eval_time: 20m, exp_samples: [] }
+
+  - name: one replica's backlog grows old
+    interval: 30s
+    input_series:
+      - {
+          series: 'headgate_queue_oldest_age_seconds{job="h", instance="a", upstream="openai"}',
+          values: 0+30x12,
+        }
+      - {
+          series: 'headgate_queue_oldest_age_seconds{job="h", instance="b", upstream="openai"}',
+          values: 0x12,
+        }
+    alert_rule_test:
+      - alertname: HeadgateBacklogOld
+        eval_time: 4m30s
+        exp_alerts:
+          - exp_labels: { job: h, upstream: openai, severity: warning }
+            exp_annotations: { summary: The oldest call for openai has waited 4m 30s. }
+
+  - name: a single caller gives up waiting
+    interval: 30s
+    input_series:
+      - {
+          series: 'headgate_requests_total{job="h", upstream="openai", outcome="abandoned"}',
+          values: 0 0 1x20,
+        }
+    alert_rule_test:
+      - alertname: HeadgateWorkLost
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { job: h, upstream: openai, outcome: abandoned, severity: critical }
+            exp_annotations: { summary: "Calls for openai ended as abandoned, which no rule asked for." }
+      - { alertname: HeadgateWorkLost, eval_time: 7m, exp_alerts: [] }
+
+  - name: keys overflow
+    interval: 30s
+    input_series:
+      - { series: 'headgate_key_overflows_total{job="h", limit="chat.rateLimit"}', values: 0 0 5 }
+    alert_rule_test:
+      - alertname: HeadgateKeyOverflow
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: { job: h, limit: chat.rateLimit, severity: warning }
+            exp_annotations:
+              { summary: "The limit chat.rateLimit has too many live keys, so new ones share one bucket." }
+
+  - name: the provider keeps answering 429
+    interval: 30s
+    input_series:
+      - {
+          series: 'headgate_upstream_responses_total{job="h", upstream="openai", status="200"}',
+          values: 0+80x30,
+        }
+      - {
+          series: 'headgate_upstream_responses_total{job="h", upstream="openai", status="429"}',
+          values: 0+20x30,
+        }
+    alert_rule_test:
+      - { alertname: HeadgateProvider429s, eval_time: 8m, exp_alerts: [] }
+      - alertname: HeadgateProvider429s
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: { job: h, upstream: openai, severity: warning }
+            exp_annotations: { summary: The provider behind openai answers 429 to 20% of attempts. }
+
+  - name: the headroom stays spent, with a dip
+    interval: 30s
+    input_series:
+      - { series: 'headgate_retry_headroom_used_ratio{job="h", upstream="openai"}', values: 1x5 0.8 0.98x8 }
+      - { series: 'headgate_retries_total{job="h", upstream="openai"}', values: 0+50x15 }
+    alert_rule_test:
+      - alertname: HeadgateHeadroomExhausted
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { job: h, upstream: openai, severity: warning }
+            exp_annotations: { summary: Retries for openai have used up their share of the quota. }
+
+  - name: the provider is down
+    interval: 30s
+    input_series:
+      - { series: 'headgate_upstream_paused{job="h", upstream="openai"}', values: 0 1x8 }
+    alert_rule_test:
+      - alertname: HeadgateUpstreamPaused
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { job: h, upstream: openai, severity: critical }
+            exp_annotations:
+              { summary: "The provider behind openai keeps failing, so its calls are waiting." }
+
+  - name: one replica cannot reload
+    interval: 30s
+    input_series:
+      - { series: 'headgate_config_last_reload_successful{job="h", instance="a"}', values: 1 0x6 }
+      - { series: 'headgate_config_last_reload_successful{job="h", instance="b"}', values: 1x7 }
+    alert_rule_test:
+      - alertname: HeadgateReloadFailed
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: { job: h, instance: a, severity: warning }
+            exp_annotations:
+              { summary: "The replica a could not reload its config, and would not survive a restart." }
+
+  - name: Redis comes and goes
+    interval: 30s
+    input_series:
+      - { series: 'headgate_redis_degraded{job="h", instance="a"}', values: 0 1 0 1 0 1 0 1 0 }
+    alert_rule_test:
+      - alertname: HeadgateRedisDegraded
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: { job: h, severity: warning }
+            exp_annotations:
+              { summary: "Redis is down or slow, so each replica holds to a fixed share of the limits." }

@@ -1,0 +1,69 @@
+import { spawnSync } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { parse } from 'yaml';
+import { outcomesOf } from '../../scripts/write-grafana/promql.ts';
+import { describeWith } from '../support/programs.ts';
+import { startTelemetry } from '../telemetry/fixture.ts';
+import { interpolate, queryOf } from './panels.ts';
+
+const pathOf = (relative: string) => fileURLToPath(new URL(relative, import.meta.url));
+const read = (relative: string) => readFileSync(pathOf(relative), 'utf8');
+const alerts = parse(read('../../grafana/alerts.yaml')).groups.flatMap((group) => group.rules);
+
+function testRules(file: string) {
+  const { status, stdout, stderr } = spawnSync('promtool', ['test', 'rules', file], { encoding: 'utf8' });
+  expect(status, stdout + stderr).toBe(0);
+}
+
+describe('the alert rules', () => {
+  it.each(alerts)('have a test that fires $alert, and advice for it', ({ alert }) => {
+    const cases = parse(read('alerts.promtool.yaml')).tests.flatMap((test) => test.alert_rule_test ?? []);
+    expect(cases.filter((each) => each.exp_alerts.length > 0).map((each) => each.alertname)).toContain(alert);
+    expect(read('../../docs/operations.md')).toContain(`| \`${alert}\` |`);
+  });
+
+  it('use only metrics that exist', async () => {
+    const exposed = await startTelemetry().page('/metrics');
+    for (const { expr } of alerts) {
+      for (const name of expr.match(/headgate_\w+/g)) expect(exposed).toContain(`# TYPE ${name} `);
+    }
+  });
+
+  it('call the same outcomes lost as the code does', () => {
+    expect(alerts.find(({ alert }) => alert === 'HeadgateWorkLost').expr).toContain(outcomesOf('lost'));
+  });
+});
+
+describeWith(['promtool'], 'promtool', () => {
+  it('fires each alert, and none while all is well', () => testRules(pathOf('alerts.promtool.yaml')));
+
+  it.each([
+    { scope: 'shared', level: 0.8 },
+    { scope: 'replica', level: 0.4 },
+  ])('finds $level of a quota of 500 used by 300 + 100 calls, in the scope $scope', ({ scope, level }) => {
+    const series = (metric, instance, value) => ({
+      series: `${metric}{job="headgate", instance="${instance}", limit="openai.quota", kind="quota", upstream="openai", unit="requests", keyed="false", scope="${scope}"}`,
+      values: String(value),
+    });
+    const test = {
+      input_series: [
+        series('headgate_limit_allowance', 'a', 500),
+        series('headgate_limit_allowance', 'b', 500),
+        series('headgate_limit_used', 'a', 300),
+        series('headgate_limit_used', 'b', 100),
+      ],
+      interval: '1m',
+      promql_expr_test: [
+        { expr: interpolate(queryOf('Quota used')), exp_samples: [{ labels: '{}', value: level }] },
+      ],
+    };
+    const folder = mkdtempSync(join(tmpdir(), 'headgate-promtool-'));
+    onTestFinished(() => rmSync(folder, { recursive: true }));
+    writeFileSync(join(folder, 'test.yaml'), JSON.stringify({ tests: [test] }));
+    testRules(join(folder, 'test.yaml'));
+  });
+});
