@@ -12,6 +12,7 @@ import { readTextFile, type YamlDocument } from './yaml-document.ts';
 
 const DEFAULT_UPSTREAM_URL = 'https://api.openai.com/v1';
 const DEBOUNCE_TIMEOUT_PERIODS = 10;
+const MAX_PEM_BYTES = 4 * 1024 * 1024;
 
 export interface Flags {
   readonly upstream: URL | undefined;
@@ -86,7 +87,7 @@ export class PolicyBuilder {
       provider,
       quotas: identify(`${name}.quota`, quotas),
       enforcement,
-      charging: { ...habits.charging, ...input.charging } as Upstream['charging'],
+      charging: { ...habits.charging, ...input.charging },
       retry: input.retry,
       timeouts: { connectMs: connect, headersMs: headers, idleMs: idle },
       caPem: this.#certificates(input.ca, ['upstreams', name, 'ca']),
@@ -148,7 +149,7 @@ export class PolicyBuilder {
   #certificates(file: string | undefined, path: Path): string | undefined {
     if (file === undefined) return undefined;
     try {
-      const pem = readTextFile(resolve(dirname(this.#file), file));
+      const pem = readTextFile(resolve(dirname(this.#file), file), MAX_PEM_BYTES);
       // Node's TLS would take any text, and trust nothing more.
       new X509Certificate(pem);
       return pem;

@@ -14,6 +14,8 @@ function outline(text: string): string {
     .join('\n');
 }
 
+const lastLine = (text: string) => text.trimEnd().split('\n').at(-1) ?? '';
+
 /**
  * Whether `text`, written over `previous`, looks like a write that stopped early. The start of a YAML file is
  * usually valid YAML, so only the loss of the old file's ending can give that away.
@@ -24,5 +26,12 @@ export function looksCutShort(previous: string, text: string): boolean {
   const [before, after] = [outline(previous), outline(text)];
   if (after.length < before.length) return stopsMidLine || before.startsWith(after);
   // A last line such as "limit: 500" may have been cut to "limit: 5".
-  return stopsMidLine && previous.trimEnd() !== text && previous.startsWith(text);
+  const [oldEnd, newEnd] = [lastLine(previous), lastLine(text)];
+  return (
+    stopsMidLine &&
+    after === before &&
+    newEnd !== oldEnd &&
+    oldEnd.startsWith(newEnd) &&
+    !newEnd.includes('#')
+  );
 }

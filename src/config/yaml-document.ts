@@ -5,11 +5,12 @@ import type { z } from 'zod';
 import { ConfigError, type Problem } from './config-error.ts';
 import type { Environment } from './yaml/environment.ts';
 import { schemaProblems } from './yaml/schema-problems.ts';
-import { explainSyntaxError } from './yaml/syntax.ts';
+import { syntaxProblems } from './yaml/syntax.ts';
 import { type Path, Tree } from './yaml/tree.ts';
 
-const MAX_FILE_BYTES = 1024 * 1024;
-const TOO_LARGE = 'the file is larger than 1 MiB';
+/** Room for some thousands of rules, and little enough that parsing on a reload does not stall calls for long. */
+const MAX_FILE_BYTES = 256 * 1024;
+const tooLarge = (maxBytes: number) => `the file is larger than ${maxBytes / 1024} KiB`;
 
 export interface YamlDocument<Value> {
   readonly value: Value;
@@ -20,14 +21,14 @@ export interface YamlDocument<Value> {
 }
 
 /** Reads a small text file, or throws a `ConfigError`. */
-export function readTextFile(file: string): string {
+export function readTextFile(file: string, maxBytes = MAX_FILE_BYTES): string {
   try {
-    if (statSync(file).size <= MAX_FILE_BYTES) return readFileSync(file, 'utf8');
+    if (statSync(file).size <= maxBytes) return readFileSync(file, 'utf8');
   } catch (error) {
     const { errno = 0, code } = error as NodeJS.ErrnoException;
     throw ConfigError.whole(file, `cannot be read: ${getSystemErrorMap().get(errno)?.[1] ?? code}`);
   }
-  throw ConfigError.whole(file, TOO_LARGE);
+  throw ConfigError.whole(file, tooLarge(maxBytes));
 }
 
 /** Parses YAML and checks it against a schema, or throws a `ConfigError` with every problem found. */
@@ -53,7 +54,7 @@ export function parseYaml<Value>(
 }
 
 function readTree(saved: string, file: string, env: Environment): Tree {
-  if (saved.length > MAX_FILE_BYTES) throw ConfigError.whole(file, TOO_LARGE);
+  if (saved.length > MAX_FILE_BYTES) throw ConfigError.whole(file, tooLarge(MAX_FILE_BYTES));
   if (saved.includes('\0'))
     throw ConfigError.whole(file, 'the file is not UTF-8 text (is it UTF-16?): save it as UTF-8');
   // Text copied from a web page brings no-break spaces, which look like indentation and are not.
@@ -65,17 +66,7 @@ function readTree(saved: string, file: string, env: Environment): Tree {
   const lineAt = (offset: number) => lineCounter.linePos(offset).line;
   const { contents, errors } = parseDocument(text, { lineCounter, prettyErrors: false, uniqueKeys: false });
 
-  if (errors.length > 0) {
-    const lines = text.split('\n');
-    const byLine = new Map(errors.toReversed().map((error) => [lineAt(error.pos[0]), error]));
-    throw new ConfigError(
-      file,
-      [...byLine].map(([line, error]) => ({
-        line,
-        message: explainSyntaxError(error, lines[line - 1] ?? ''),
-      })),
-    );
-  }
+  if (errors.length > 0) throw new ConfigError(file, syntaxProblems(errors, text, lineAt));
   if (contents === null || (isScalar(contents) && contents.value === null)) {
     throw ConfigError.whole(file, 'the file is empty, or holds only comments');
   }

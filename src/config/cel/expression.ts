@@ -94,6 +94,7 @@ function explain(source: string, error: Error & { summary?: string }): string {
   const header =
     /^(?:headers?\.)?(\w+(?:-\w+)+)$/.exec(source)?.[1] ?? /headers\.(\w+(?:-\w+)+)/.exec(source)?.[1];
   if (header !== undefined) return `to read that header, write 'headers["${header}"]'`;
+  if (/^-?\d+ ?[a-z]+$/.test(source)) return 'write the number without a unit';
   if (/[“”‘’]/.test(source)) return 'replace the curly quotes with straight ones';
   if (/has\(\s*(headers|query)\[/.test(source)) return 'to test for a name, write \'"x-name" in headers\'';
   if (/[^=!<>]=[^=]/.test(source) && cause.includes('=')) return 'compare with ==';

@@ -1,6 +1,7 @@
 import type { ASTNode } from '@marcbachmann/cel-js';
 import { type CallFacts, FAILED } from '../policy.ts';
-import { LOOPS, undecided } from './macros.ts';
+import { conditional, constant, gather, logical, pairUp, present, type Run, strict } from './closures.ts';
+import { LOOPS } from './macros.ts';
 import { patternOperation } from './pattern.ts';
 import {
   binaryOperator,
@@ -8,12 +9,11 @@ import {
   isMissing,
   libraryOperation,
   member,
-  type Operation,
+  methodOperation,
   sizeOperation,
   type Value,
 } from './values.ts';
 
-type Run = (facts: CallFacts) => Value;
 type TextMap = 'headers' | 'query';
 /** The variables of the loops around a node. */
 type Scope = ReadonlyMap<string, { value: Value }>;
@@ -168,70 +168,11 @@ export class Program {
         throw new Error('matches() takes a fixed pattern in quotes, so that no caller chooses it');
       return strict(patternOperation(pattern), [subject]);
     }
-    return strict(libraryOperation(`a.${name}(${['b', 'c'].slice(0, args.length)})`), [subject, ...operands]);
+    return strict(methodOperation(name, args.length), [subject, ...operands]);
   }
 }
 
 function textMapOf(node: ASTNode, scope: Scope): TextMap | undefined {
   if (node.op !== 'id' || scope.has(node.args)) return undefined;
   return node.args === 'headers' || node.args === 'query' ? node.args : undefined;
-}
-
-function constant(value: Value): Run {
-  return () => value;
-}
-
-function present(read: Run): Run {
-  return (facts) => {
-    const value = read(facts);
-    return value === FAILED ? value : value !== undefined;
-  };
-}
-
-function logical(left: Run, right: Run, decisive: boolean): Run {
-  return (facts) => {
-    const a = left(facts);
-    if (a === decisive) return a;
-    const b = right(facts);
-    return b === decisive ? b : undecided(a, b);
-  };
-}
-
-function conditional(condition: Run, whenTrue: Run, whenFalse: Run): Run {
-  return (facts) => {
-    const verdict = condition(facts);
-    if (typeof verdict === 'boolean') return verdict ? whenTrue(facts) : whenFalse(facts);
-    return verdict === undefined ? verdict : FAILED;
-  };
-}
-
-/** An operation that needs all its operands. */
-function strict(operation: Operation, operands: readonly Run[]): Run {
-  const unused = constant(null);
-  const [readA = unused, readB = unused, readC = unused] = operands;
-  return (facts) => {
-    const a = readA(facts);
-    if (isMissing(a)) return a;
-    const b = readB(facts);
-    if (isMissing(b)) return b;
-    const c = readC(facts);
-    return isMissing(c) ? c : operation(a, b, c);
-  };
-}
-
-/** A list or map literal; one of literals is built once. */
-function gather(nodes: readonly ASTNode[], parts: readonly Run[], build: (values: Value[]) => Value): Run {
-  if (nodes.every((node) => node.op === 'value')) return constant(build(nodes.map((node) => node.args)));
-  return (facts) => {
-    const values = parts.map((part) => part(facts));
-    const gap = values.findIndex(isMissing);
-    return gap === -1 ? build(values) : values[gap];
-  };
-}
-
-function pairUp(keysAndValues: Value[]): Value {
-  const map = new Map<Value, Value>();
-  for (let index = 0; index < keysAndValues.length; index += 2)
-    map.set(keysAndValues[index], keysAndValues[index + 1]);
-  return map;
 }

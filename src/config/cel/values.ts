@@ -82,6 +82,13 @@ export function binaryOperator(operator: string): Operation {
   }
 }
 
+export function methodOperation(name: string, arity: number): Operation {
+  const general = libraryOperation(`a.${name}(${['b', 'c'].slice(0, arity)})`);
+  if (name === 'join') return general;
+  // A message's content is often a list where text is expected, which should cost no copy and no exception.
+  return (a, b, c) => (Array.isArray(a) || isRecord(a) ? FAILED : general(a, b, c));
+}
+
 export function sizeOperation(): Operation {
   const general = libraryOperation('size(a)');
   return (a) => {

@@ -7,7 +7,6 @@ type Issue = z.core.$ZodIssue;
 type Shape = z.core.JSONSchema.JSONSchema;
 
 const EXPECTED: Readonly<Record<string, string>> = {
-  object: 'a block of "key: value" lines',
   record: 'a block of "name:" entries, without dashes',
   array: 'a list: start each entry with "- "',
   string: 'text: put it in quotes',
@@ -25,10 +24,16 @@ export function schemaProblems(issues: readonly Issue[], schema: z.ZodType, tree
     if (issue.code !== 'unrecognized_keys') continue;
     const blocks = shapesAt(root, issue.path);
     const names = namesIn(blocks);
+    // A name's own block, or that of each of its entries.
+    const inside = (name: string) =>
+      blocks.flatMap((block) => [
+        ...shapesAt(block, [name]),
+        ...shapesAt(block, [name, 0]),
+        ...entriesOf(block, name),
+      ]);
+    const innerNames = new Map(names.map((name) => [name, namesIn(inside(name))]));
     for (const key of issue.keys) {
-      const homes = names.filter((name) =>
-        namesIn(blocks.flatMap((block) => shapesAt(block, [name]))).includes(key),
-      );
+      const homes = names.filter((name) => innerNames.get(name)?.includes(key));
       const fitsOutside = issue.path.some((_, end) =>
         namesIn(shapesAt(root, issue.path.slice(0, end))).includes(key),
       );
@@ -44,16 +49,19 @@ export function schemaProblems(issues: readonly Issue[], schema: z.ZodType, tree
   for (const issue of flat) {
     const explained = misspelt.has(issue.path.join('\n')) && valueAt(tree.value, issue.path) === undefined;
     if (issue.code === 'unrecognized_keys' || explained || tree.place(issue.path)?.faulty) continue;
-    problems.push(tree.problem(issue.path, explain(issue, tree)));
+    problems.push(tree.problem(issue.path, explain(issue, tree, root)));
   }
   return problems;
 }
 
-function explain(issue: Issue, tree: Tree): string {
+function explain(issue: Issue, tree: Tree, root: Shape): string {
   const value = valueAt(tree.value, issue.path);
   if (issue.code === 'invalid_key') return issue.issues.map(({ message }) => message).join('; ');
   if (value === null) return 'has no value: give it one, or remove the line';
   if (value === undefined && issue.code !== 'custom') return 'is required';
+  if (issue.code === 'invalid_type' && issue.expected === 'object') {
+    return `expected "key: value" lines; the keys here are ${namesIn(shapesAt(root, issue.path)).join(', ')}`;
+  }
   if (issue.code === 'invalid_type') return `expected ${EXPECTED[issue.expected] ?? `a ${issue.expected}`}`;
   // A detail may quote the value, which is a secret when it comes from the environment.
   const template = tree.place(issue.path)?.template;
@@ -91,8 +99,14 @@ function shapesAt(shape: unknown, path: Path): Shape[] {
   );
 }
 
+function entriesOf(block: Shape, name: string): Shape[] {
+  return shapesAt(block, [name]).flatMap((shape) => shapesAt(shape.additionalProperties, []));
+}
+
 function namesIn(blocks: readonly Shape[]): string[] {
-  return [...new Set(blocks.flatMap((block) => Object.keys(block.properties ?? {})))];
+  return [...new Set(blocks.flatMap((block) => Object.keys(block.properties ?? {})))].filter(
+    (name) => name !== '$schema',
+  );
 }
 
 /** What other tools call a setting, by our name for it. */
@@ -100,7 +114,7 @@ const OTHER_NAMES: Readonly<Record<string, RegExp>> = {
   limit: /^(rpm|rps|rpd|requests|max|rate|count)$/i,
   tokens: /^(tpm|tpd)$/i,
   period: /^(per|window|interval|every|duration)$/i,
-  url: /^(base_?url|api_?base|endpoint|host)$/i,
+  url: /^(base_?url|api_?base|endpoint|host|password)$/i,
   listen: /^(port|host|bind|address)$/i,
   match: /^(when|if|condition)$/i,
   maxAttempts: /^((max_?)?retries|attempts)$/i,
