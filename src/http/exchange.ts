@@ -12,12 +12,12 @@ import { outgoingCall } from './outgoing.ts';
 import { type Problem, SHUTTING_DOWN, sendProblem } from './own-errors.ts';
 import { answerHeaders, passageOf, Relay } from './relay.ts';
 import { openTunnel } from './tunnel.ts';
-import { connectProblem, errorCode, exchangeProblem } from './upstream-errors.ts';
+import { connectProblem, errorCause, exchangeProblem } from './upstream-errors.ts';
 import type { UpstreamLink } from './upstream-link.ts';
 
 type Controller = Dispatcher.DispatchController;
 /** Hears why a connection to an upstream failed. */
-export type ConnectFailed = (upstream: string, code: string) => void;
+export type ConnectFailed = (upstream: string, cause: string) => void;
 
 const UNREACHABLE: Failure = { kind: 'unreachable', retryAfterMs: undefined, unit: undefined };
 const CANCELLED = new Error('The call was cancelled.');
@@ -117,15 +117,15 @@ export class Exchange implements Dispatcher.DispatchHandler, Sending {
   onResponseError(_controller: Controller | undefined, error: Error): void {
     if (this.#over) return;
     const { settings } = this.#link;
-    const code = errorCode(error);
-    if (this.#controller === undefined && code !== 'UND_ERR_INVALID_ARG') {
-      this.#problem = connectProblem(settings, code);
-      this.#connectFailed(settings.name, code);
+    const cause = errorCause(error);
+    if (this.#controller === undefined && cause !== 'UND_ERR_INVALID_ARG') {
+      this.#problem = connectProblem(settings, cause);
+      this.#connectFailed(settings.name, cause);
       this.#over = true;
       this.#attempt.fail(0, UNREACHABLE, []);
       return;
     }
-    this.#problem = exchangeProblem(settings, code);
+    this.#problem = exchangeProblem(settings, cause);
     // The status alone says that no work was done, however the body ended.
     if (this.#held !== undefined && this.#failIfRetryable(this.#held)) return;
     const withheld = this.#reader?.flush();

@@ -46,6 +46,10 @@ export class Gateway {
     this.#maxBodyBytes = policy.maxBodyBytes;
   }
 
+  get ready(): boolean {
+    return this.#ready;
+  }
+
   /** Memory held by bodies that are still arriving. */
   get uploadBytes(): number {
     return this.#uploads.heldBytes;

@@ -77,10 +77,9 @@ export class HttpCall implements Call {
     // An unread body may name any model or user, so only its twin can stand in for it.
     if (body === undefined) return this.fingerprint();
     const { model, stream, endUser } = this.#summary;
-    const { stream_options: streamOptions } = body as { stream_options?: unknown };
     const form = this.route.link.provider.answerForm(body);
     try {
-      return this.#digest(JSON.stringify([model, stream, endUser, streamOptions, form]));
+      return this.#digest(JSON.stringify([model, stream, endUser, form]));
     } catch {
       // Nested too deeply to write out.
       return this.fingerprint();

@@ -6,7 +6,7 @@ import type { Address } from '../config/policy.ts';
 import { Reply } from './reply.ts';
 import { StartError } from './start-error.ts';
 import type { Timings } from './timings.ts';
-import { errorCode } from './upstream-errors.ts';
+import { errorCause } from './upstream-errors.ts';
 
 /** `search` is without the question mark. */
 export type RequestHandler = (reply: Reply, path: string, search: string, websocket: boolean) => void;
@@ -66,9 +66,9 @@ export async function listen(
   try {
     await once(server.listen({ ...address, backlog: BACKLOG }), 'listening');
   } catch (error) {
-    const code = errorCode(error as Error);
+    const cause = errorCause(error as Error);
     throw new StartError(
-      `Cannot listen on ${host}:${address.port}: ${LISTEN_FAULTS[code] ?? code}. Choose another address with ${setting}.`,
+      `Cannot listen on ${host}:${address.port}: ${LISTEN_FAULTS[cause] ?? cause}. Choose another address with ${setting}.`,
     );
   }
   // A failed accept, as when file descriptors run out, must not end the calls in hand.
@@ -114,10 +114,17 @@ async function createServer(
   await app.ready();
   // Without a listener, Node would invite a body that is about to be refused.
   app.server.on('checkContinue', app.routing);
+  app.server.on('timeout', cutOff);
   app.server.on('upgrade', (request: IncomingMessage, socket: Socket, head: Buffer) => {
     accept(responseOn(request, socket, head), request.url ?? '', true);
   });
   return app.server;
+}
+
+/** With bytes unsent, only a reset tells every kind of caller that its answer is not whole. */
+function cutOff(socket: Socket): void {
+  if (socket.writableLength > 0) socket.resetAndDestroy();
+  else socket.destroy();
 }
 
 function unused(): never {
@@ -150,7 +157,7 @@ function responseOn(request: IncomingMessage, socket: Socket, head: Buffer): Ser
   }
   if (head.length > 0) socket.unshift(head);
   socket.on('end', () => socket.destroySoon());
-  socket.on('timeout', () => socket.destroy());
+  socket.on('timeout', () => cutOff(socket));
   socket.on('drain', () => response.emit('drain'));
   response.on('finish', () => socket.destroySoon());
   return response;

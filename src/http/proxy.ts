@@ -37,7 +37,7 @@ export interface RunningProxy {
   reloadFailed(message: string): void;
   /** Refuses new calls, gives those in hand the policy's grace, then closes. */
   shutdown(): Promise<void>;
-  /** The same with no grace. It cuts short a `shutdown` that is under way. */
+  /** The same with no grace. During a `shutdown`, it hangs up on the calls that remain. */
   close(): Promise<void>;
 }
 
@@ -72,8 +72,10 @@ export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
   // The listeners stay open while the pipeline drains, so that probes and new calls get a clear answer.
   const stop = async (graceMs: number) => {
     const deadlineMs = clock.nowMs() + graceMs;
-    gateway.stopAccepting();
-    if (closed === undefined) await pipeline.drain(graceMs);
+    if (gateway.ready) {
+      gateway.stopAccepting();
+      await pipeline.drain(graceMs);
+    }
     closed ??= closeParts(Math.max(deadlineMs - clock.nowMs(), LEAST_FLUSH_MS));
     await closed;
   };

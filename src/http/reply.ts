@@ -24,6 +24,8 @@ export class Reply {
     this.#response = response;
     this.#socket = response.req.socket;
     this.#timings = timings;
+    // Left running by the previous answer when this call was pipelined behind it.
+    if (this.#socket.timeout) this.expectProgress(false);
     response.on('close', () => {
       if (this.#close()) this.ticket?.leave();
     });
@@ -55,7 +57,6 @@ export class Reply {
 
   /** Cuts the caller off if it makes no progress while the proxy waits on it. */
   expectProgress(expected: boolean): void {
-    // Node destroys a server socket that times out.
     this.#socket.setTimeout(expected ? this.#timings.stallMs : 0);
   }
 
@@ -105,13 +106,13 @@ export class Reply {
     if (!this.#close()) return;
     this.expectProgress(true);
     // To HTTP/1.0 an orderly close is that mark.
-    if (this.request.httpVersion === '1.0') this.#socket.resetAndDestroy();
+    if (this.request.httpVersion === '1.0' && this.#socket.writable) this.cut();
     else this.#socket.destroySoon();
   }
 
   /** Drops a caller that cannot keep up. It counts as having left. */
   cut(): void {
-    if (!this.#socket.destroyed) this.#socket.resetAndDestroy();
+    this.#socket.resetAndDestroy();
   }
 
   /** Gives up the connection, for another protocol to use. */

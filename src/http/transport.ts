@@ -10,11 +10,11 @@ const WARNING_GAP_MS = 30_000;
 export function httpTransport(logger: Logger): Transport<HttpCall> {
   const warnedMs = new Map<string, number>();
   // Callers hear the cause only after every retry, which is late to learn of a wrong host or certificate.
-  const connectFailed: ConnectFailed = (upstream, code) => {
+  const connectFailed: ConnectFailed = (upstream, cause) => {
     const nowMs = performance.now();
     if (nowMs - (warnedMs.get(upstream) ?? -WARNING_GAP_MS) < WARNING_GAP_MS) return;
     warnedMs.set(upstream, nowMs);
-    logger.warn({ upstream, code }, 'Cannot connect to the upstream');
+    logger.warn({ upstream, cause }, 'Cannot connect to the upstream');
   };
   return {
     send(attempt) {

@@ -1,0 +1,140 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, renameSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { describe, expect, it, onTestFinished } from 'vitest';
+import { startUpstream } from '../support/upstream.ts';
+import { answerAll, delta, ONE_AT_A_TIME, open } from './client.ts';
+
+function configFile(text: string) {
+  const folder = mkdtempSync(join(tmpdir(), 'headgate-serve-'));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  const path = join(folder, 'headgate.yaml');
+  const save = (next: string) => {
+    writeFileSync(`${path}.new`, next);
+    renameSync(`${path}.new`, path);
+  };
+  save(text);
+  return { path, save };
+}
+
+function serve(...flags: string[]) {
+  const listen = flags.includes('--listen') ? [] : ['--listen', '127.0.0.1:0'];
+  const child = spawn(process.execPath, ['--import', 'tsx', 'src/cli/main.ts', ...listen, ...flags], {
+    env: { ...process.env, no_proxy: '*' },
+  });
+  onTestFinished(() => void child.kill('SIGKILL'));
+  let output = '';
+  for (const stream of [child.stdout, child.stderr]) {
+    stream.on('data', (chunk) => {
+      output += chunk;
+    });
+  }
+  const says = (text: string | RegExp) => expect.poll(() => output).toMatch(text);
+  return {
+    child,
+    says,
+    output: () => output,
+    exitCode: once(child, 'close').then(([code]) => code),
+    async url() {
+      await says('is ready');
+      return /http:\/\/127\.0\.0\.1:\d+/.exec(output)[0];
+    },
+  };
+}
+
+describe('the serve command', () => {
+  it('starts with one line that gives a working base URL', async () => {
+    const upstream = await startUpstream(answerAll);
+    const server = serve('--upstream', `${upstream.url}/v1`);
+    await server.url();
+    expect(server.output().trim().split('\n')).toHaveLength(1);
+    const base = /OPENAI_BASE_URL=(\S+)/.exec(server.output())[1];
+    expect((await fetch(`${base}/models`)).status).toBe(200);
+    expect((await upstream.next()).url).toBe('/v1/models');
+    server.child.kill('SIGHUP');
+    await server.says('no config file');
+    server.child.kill('SIGINT');
+    expect(await server.exitCode).toBe(0);
+  });
+
+  it("names each upstream's own variable", async () => {
+    const { url } = await startUpstream();
+    const { path } = configFile(
+      `upstreams: { a: { url: "${url}" }, claude: { url: "${url}", provider: anthropic } }`,
+    );
+    await serve('--config', path).says(/OPENAI_BASE_URL=\S+\/a\/v1 .*ANTHROPIC_BASE_URL=\S+\/claude /);
+  });
+
+  it('stops on a wrong config with file, line and cause', async () => {
+    const { url } = await startUpstream();
+    const { path } = configFile('maxBody: 1MiB\nrulez: []\n');
+    const server = serve('--config', path, '--upstream', url);
+    expect(await server.exitCode).toBe(1);
+    expect(server.output()).toMatch(/headgate\.yaml:2.*rules/s);
+    expect(server.output()).not.toContain('    at ');
+  });
+
+  it('stops on a busy port, saying so', async () => {
+    const [busy, upstream] = [await startUpstream(), await startUpstream()];
+    const server = serve('--listen', `127.0.0.1:${busy.port}`, '--upstream', upstream.url);
+    expect(await server.exitCode).toBe(1);
+    expect(server.output()).toMatch(
+      new RegExp(`^Cannot listen on 127.0.0.1:${busy.port}: the port is in use\\..*\n$`),
+    );
+  });
+
+  it('reloads a saved file and on SIGHUP, and keeps the old policy when the file is wrong', async () => {
+    const [first, second] = [await startUpstream(answerAll), await startUpstream(answerAll)];
+    const config = configFile(`upstreams: { a: { url: "${first.url}" } }\n`);
+    const server = serve('--config', config.path);
+    const url = await server.url();
+    config.save(`upstreams: { a: { url: "${second.url}" } }\n`);
+    await server.says('Reloaded');
+    server.child.kill('SIGHUP');
+    await server.says(/Reloaded.*Reloaded/s);
+    config.save('upstreams: {');
+    await server.says('not reloaded');
+    expect((await open(url).answer()).status).toBe(200);
+    expect([first.calls.length, second.calls.length]).toEqual([0, 1]);
+    server.child.kill('SIGTERM');
+    expect(await server.exitCode).toBe(0);
+  });
+
+  it('on SIGTERM lets a stream and the queue finish, then exits', async () => {
+    const upstream = await startUpstream();
+    const server = serve('--config', configFile(ONE_AT_A_TIME).path, '--upstream', upstream.url);
+    const url = await server.url();
+    const streamed = open(url).answer();
+    const streaming = await upstream.next();
+    streaming.stream(delta('a'));
+    const queued = open(url).answer();
+    await expect
+      .poll(async () => (await fetch(`${url}/metrics`)).text())
+      .toMatch(/^headgate_queue_depth\S* 1$/m);
+    server.child.kill('SIGTERM');
+    await expect.poll(async () => (await fetch(`${url}/readyz`)).status).toBe(503);
+    streaming.stream('[DONE]').end();
+    (await upstream.next()).reply();
+    expect((await streamed).text).toContain('[DONE]');
+    expect([(await queued).status, await server.exitCode]).toEqual([200, 0]);
+  });
+
+  it('ends the grace on a second signal', async () => {
+    const upstream = await startUpstream();
+    const server = serve(
+      '--config',
+      configFile('timeouts: { shutdown: 1h }').path,
+      '--upstream',
+      upstream.url,
+    );
+    const call = open(await server.url());
+    await upstream.next();
+    const signals = setInterval(() => server.child.kill('SIGINT'), 700);
+    onTestFinished(() => clearInterval(signals));
+    await expect(call.answer()).rejects.toThrow('hang up');
+    clearInterval(signals);
+    expect(await server.exitCode).toBe(0);
+  });
+});
