@@ -22,12 +22,8 @@ import {
 } from '../src/simulate/socket-storm.ts';
 import { stormTable } from '../src/simulate/storm-table.ts';
 import { openaiSender } from './openai-sender.ts';
+import { SLOWEST_QUIET_MS, TARGETS } from './storm-targets.ts';
 
-const TARGETS = [
-  { quota: 'configured', most429s: 0.01, mostOvertime: 0.09 },
-  { quota: 'learned', most429s: 0.05, mostOvertime: 0.2 },
-] as const;
-const SLOWEST_QUIET_MS = 1500;
 const MOST_DISAGREEMENT = 0.05;
 const MAIN = fileURLToPath(new URL('../src/cli/main.ts', import.meta.url));
 

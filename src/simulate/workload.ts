@@ -4,8 +4,8 @@ import type { ModelRequest } from './provider-model.ts';
 import type { ProviderSpec } from './provider-spec.ts';
 import { draw, mean, type Spread } from './spread.ts';
 
-/** The most calls in a workload that a user gives, which keeps a run under a gigabyte or so. */
-export const MOST_CALLS = 500_000;
+/** The most calls in a workload that a user gives, which fits the default heap even if they all wait at once. */
+export const MOST_CALLS = 250_000;
 /** The latest instant and the longest duration in one. */
 export const LONGEST_DAYS = 31;
 

@@ -56,8 +56,8 @@ it("keeps users' text as text on the terminal, in the page and in the chart", as
 });
 
 it.each([
-  ['traffic: { calls: 1M }', /:1: traffic.*more than 500,000 calls/],
-  ['traffic: { calls: 1000, tenants: 1000 }', /more than 500,000 calls/],
+  ['traffic: { calls: 1M }', /:1: traffic.*more than 250,000 calls/],
+  ['traffic: { calls: 1000, tenants: 1000 }', /more than 250,000 calls/],
   ['traffic:\n  - calls: 1\n    patiense: 1m', /:3: .*did you mean "patience"/],
   ['traffic: { calls: 1, over: 60 }', /a duration needs a unit/],
   ['traffic: { calls: 1, latency: { min: 2s, max: 1s } }', /latency.max.*at least min/],

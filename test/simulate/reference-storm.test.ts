@@ -64,6 +64,6 @@ it('is the chart in the docs', async () => {
     name,
     policy: policyOf(name),
   }));
-  // After a change to the scheduler, `npx vitest run -u test/simulate` draws it again.
+  // After a change to the scheduler, `npx vitest run reference-storm --update` draws it again.
   await expect(chartSvg(compare(candidates, workload))).toMatchFileSnapshot('../../docs/reference-storm.svg');
 });

@@ -1,5 +1,6 @@
 import { expect, it, onTestFinished } from 'vitest';
 import { openaiSender } from '../../bench/openai-sender.ts';
+import { SLOWEST_QUIET_MS, TARGETS } from '../../bench/storm-targets.ts';
 import { parsePolicy } from '../../src/config/load.ts';
 import { startProxy } from '../../src/http/proxy.ts';
 import { startProviderServer } from '../../src/simulate/provider-server.ts';
@@ -10,11 +11,6 @@ import {
   simulateSocketStorm,
   stormConfig,
 } from '../../src/simulate/socket-storm.ts';
-
-const TARGETS = [
-  { quota: 'configured', most429s: 0.01, mostTime: 1.09 },
-  { quota: 'learned', most429s: 0.05, mostTime: 1.2 },
-];
 
 it('cannot be done sooner than a full bucket, 635 refills and the fastest answer', () => {
   expect(shortestStormMs()).toBeGreaterThanOrEqual(635 * 25 + 200);
@@ -38,11 +34,11 @@ it.each(TARGETS)('the openai SDK loses nothing with the quota $quota', async ({ 
 
 it.each(TARGETS)(
   'on the virtual clock it is quick and fair with the quota $quota',
-  ({ quota, most429s, mostTime }) => {
+  ({ quota, most429s, mostOvertime }) => {
     const result = simulateSocketStorm(parsePolicy(stormConfig('http://127.0.0.1:1/v1', quota)));
     expect(result).toMatchObject({ served: 675, lost: 0 });
     expect(result.provider429s / result.attempts).toBeLessThanOrEqual(most429s);
-    expect(result.doneMs / shortestStormMs()).toBeLessThanOrEqual(mostTime);
-    expect(result.slowestQuietMs).toBeLessThan(1500);
+    expect(result.doneMs / shortestStormMs()).toBeLessThanOrEqual(1 + mostOvertime);
+    expect(result.slowestQuietMs).toBeLessThan(SLOWEST_QUIET_MS);
   },
 );
