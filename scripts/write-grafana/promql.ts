@@ -28,15 +28,18 @@ export const outcomesOf = (result: Result): string =>
 
 const LIMIT_LABELS = 'limit, kind, model, unit, period';
 
-/** Every replica reports the whole of a shared limit, so it counts once; limits kept per replica add up. */
-export function allowance(...matchers: string[]): string {
-  const of = (scope: string) => ofJob('headgate_limit_allowance', ...matchers, `scope="${scope}"`);
-  return `(max by (${LIMIT_LABELS}) (${of('shared')}) or sum by (${LIMIT_LABELS}) (${of('replica')}))`;
+/** What every replica reports whole counts once, and the rest adds up. */
+function overReplicas(metric: string, wholeScopes: string, matchers: string[]): string {
+  const whole = ofJob(metric, ...matchers, `scope=~"${wholeScopes}"`);
+  const parts = ofJob(metric, ...matchers, `scope!~"${wholeScopes}"`);
+  return `(max by (${LIMIT_LABELS}) (${whole}) or sum by (${LIMIT_LABELS}) (${parts}))`;
 }
 
-/** Each replica reports its own use, shared or not. */
+export const allowance = (...matchers: string[]): string =>
+  overReplicas('headgate_limit_allowance', 'shared|global', matchers);
+
 export const used = (...matchers: string[]): string =>
-  `sum by (${LIMIT_LABELS}) (${ofJob('headgate_limit_used', ...matchers)})`;
+  overReplicas('headgate_limit_used', 'global', matchers);
 
 /** A keyed limit has no level: its use is over all keys, and its allowance for one. */
 export const level = (...matchers: string[]): string =>

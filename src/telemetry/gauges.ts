@@ -2,7 +2,7 @@ import type { Policy, Upstream } from '../config/policy.ts';
 import type { UpstreamSnapshot } from '../flow/events.ts';
 import type { CallMetrics } from './call-metrics.ts';
 import { type Family, gauge, type Sample } from './series.ts';
-import { deepestTenants, drainSeconds, isShared, type State } from './state.ts';
+import { deepestTenants, drainSeconds, type State, scopeOf } from './state.ts';
 
 /** A tenant among the few deepest, with at least this backlog, gets its own series even after the cap is near. */
 const PROMOTED_TENANTS = 3;
@@ -106,7 +106,7 @@ function limitGauges(state: State, { models }: CallMetrics): Family[] {
       ...(limit.model !== undefined && { model: models.cells(limit.model).model }),
       keyed: String(limit.keyed),
       shadow: String(limit.shadow),
-      scope: isShared(limit, state) ? 'shared' : 'replica',
+      scope: scopeOf(limit, state),
     };
     const id = JSON.stringify(labels);
     const { allowance = 0, used = 0 } = rows.get(id) ?? {};

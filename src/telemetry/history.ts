@@ -17,9 +17,11 @@ const KEPT_LEVELS = 8;
 export class History {
   readonly moments: Moment[] = [];
 
-  record(snapshot: Snapshot, nowMs: number): void {
-    this.moments.push(momentOf(snapshot, nowMs));
+  record(snapshot: Snapshot, nowMs: number): Moment {
+    const moment = momentOf(snapshot, nowMs);
+    this.moments.push(moment);
     while ((this.moments[0] as Moment).atMs < nowMs - KEPT_MS) this.moments.shift();
+    return moment;
   }
 }
 

@@ -1,5 +1,6 @@
 import type { Policy } from '../config/policy.ts';
 import type { LimitSnapshot, Snapshot, TenantSnapshot, UpstreamSnapshot } from '../flow/events.ts';
+import { MINUTE_MS } from '../limits/shapes.ts';
 
 export interface SharedLimitsState {
   readonly up: boolean;
@@ -29,11 +30,17 @@ export function deepestTenants({ tenants }: Snapshot, count: number): TenantSnap
 }
 
 /**
- * Whether replicas draw on one allowance. With or without Redis, what a provider reports is for the whole key, and
- * the pace that its 429s have taught is a replica's own.
+ * How a limit combines over replicas.
+ * - `replica`: each has its own allowance. So it is without Redis, and for the pace that 429s have taught.
+ * - `shared`: all draw on one allowance, as with Redis and for whatever a provider reports.
+ * - `global`: the use is everyone's too, because it follows the provider's own count of a long period.
  */
-export function isShared(limit: LimitSnapshot, { redis }: State): boolean {
-  return limit.kind === 'learned' || (limit.kind !== 'pace' && redis !== undefined);
+export function scopeOf(
+  { kind, periodMs = 0 }: LimitSnapshot,
+  { redis }: State,
+): 'replica' | 'shared' | 'global' {
+  if (kind === 'learned') return periodMs > MINUTE_MS ? 'global' : 'shared';
+  return kind !== 'pace' && redis !== undefined ? 'shared' : 'replica';
 }
 
 /** The spent share. Undefined for a keyed limit, whose use is summed over keys while its allowance is per key. */

@@ -2,9 +2,11 @@ import type { Outcome } from '../flow/events.ts';
 import type { AllCounters } from './counters.ts';
 import { RESULT_OF, RESULTS } from './outcomes.ts';
 import { recordOf } from './series.ts';
-import { deepestTenants, drainSeconds, isShared, levelOf, type State } from './state.ts';
+import { deepestTenants, drainSeconds, levelOf, type State, scopeOf } from './state.ts';
 
 const LISTED_TENANTS = 10;
+/** Of its hash: enough to tell keys apart, and too few to confirm a guess at a weak one. */
+const CREDENTIAL_DIGITS = 4;
 
 export type Status = ReturnType<typeof describeStatus>;
 
@@ -45,13 +47,13 @@ export function describeStatus(state: State, counters: AllCounters) {
       kind: limit.kind,
       upstream: limit.upstream,
       model: limit.model,
-      credential: limit.credential,
+      credential: limit.credential?.slice(0, CREDENTIAL_DIGITS),
       unit: limit.unit,
       limit: rounded(limit.limit),
       periodSeconds: limit.periodMs && limit.periodMs / 1000,
       keyed: limit.keyed,
       shadow: limit.shadow,
-      shared: isShared(limit, state),
+      scope: scopeOf(limit, state),
       used: rounded(limit.used),
       level: roundedOrNull(levelOf(limit)),
     })),

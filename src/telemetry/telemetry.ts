@@ -19,6 +19,8 @@ export interface AdminPage {
 
 const TICK_MS = 2000;
 const TICKS_PER_DIGEST = 5;
+/** A snapshot visits every waiting call, so a deeper backlog is sampled less often and the cost stays flat. */
+const WAITING_CALLS_PER_TICK = 5000;
 const NOTHING_WATCHED: Snapshot = { upstreams: [], limits: [], tenants: [], heldBytes: 0, draining: false };
 
 /** Metrics, logs and the status page of one proxy. It writes the log lines for all that it is told. */
@@ -70,12 +72,19 @@ export class Telemetry {
   watch(snapshot: () => Snapshot): void {
     this.#snapshot = snapshot;
     let ticks = 0;
+    let sampleAtTick = 0;
+    let unlogged: Snapshot | undefined;
     clearInterval(this.#ticker);
     // Not on the injected clock, whose timers keep the process alive.
     this.#ticker = setInterval(() => {
-      const present = snapshot();
-      this.#history.record(present, this.#clock.nowMs());
-      if (++ticks % TICKS_PER_DIGEST === 0) this.#digest.write(present);
+      if (++ticks >= sampleAtTick) {
+        unlogged = snapshot();
+        const { waiting } = this.#history.record(unlogged, this.#clock.nowMs());
+        sampleAtTick = ticks + Math.ceil(waiting / WAITING_CALLS_PER_TICK);
+      }
+      if (ticks % TICKS_PER_DIGEST !== 0) return;
+      this.#digest.write(unlogged);
+      unlogged = undefined;
     }, TICK_MS).unref();
   }
 

@@ -44,26 +44,30 @@ describeWith(['promtool'], 'promtool', () => {
   it.each([
     { scope: 'shared', level: 0.8 },
     { scope: 'replica', level: 0.4 },
-  ])('finds $level of a quota of 500 used by 300 + 100 calls, in the scope $scope', ({ scope, level }) => {
-    const series = (metric, instance, value) => ({
-      series: `${metric}{job="headgate", instance="${instance}", limit="openai.quota", kind="quota", upstream="openai", unit="requests", keyed="false", scope="${scope}"}`,
-      values: String(value),
-    });
-    const test = {
-      input_series: [
-        series('headgate_limit_allowance', 'a', 500),
-        series('headgate_limit_allowance', 'b', 500),
-        series('headgate_limit_used', 'a', 300),
-        series('headgate_limit_used', 'b', 100),
-      ],
-      interval: '1m',
-      promql_expr_test: [
-        { expr: interpolate(queryOf('Quota used')), exp_samples: [{ labels: '{}', value: level }] },
-      ],
-    };
-    const folder = mkdtempSync(join(tmpdir(), 'headgate-promtool-'));
-    onTestFinished(() => rmSync(folder, { recursive: true }));
-    writeFileSync(join(folder, 'test.yaml'), JSON.stringify({ tests: [test] }));
-    testRules(join(folder, 'test.yaml'));
-  });
+    { scope: 'global', level: 0.6 },
+  ])(
+    'finds $level of a quota of 500 where replicas report 300 and 100, in the scope $scope',
+    ({ scope, level }) => {
+      const series = (metric, instance, value) => ({
+        series: `${metric}{job="headgate", instance="${instance}", limit="openai.quota", kind="quota", upstream="openai", unit="requests", keyed="false", scope="${scope}"}`,
+        values: String(value),
+      });
+      const test = {
+        input_series: [
+          series('headgate_limit_allowance', 'a', 500),
+          series('headgate_limit_allowance', 'b', 500),
+          series('headgate_limit_used', 'a', 300),
+          series('headgate_limit_used', 'b', 100),
+        ],
+        interval: '1m',
+        promql_expr_test: [
+          { expr: interpolate(queryOf('Quota used')), exp_samples: [{ labels: '{}', value: level }] },
+        ],
+      };
+      const folder = mkdtempSync(join(tmpdir(), 'headgate-promtool-'));
+      onTestFinished(() => rmSync(folder, { recursive: true }));
+      writeFileSync(join(folder, 'test.yaml'), JSON.stringify({ tests: [test] }));
+      testRules(join(folder, 'test.yaml'));
+    },
+  );
 });

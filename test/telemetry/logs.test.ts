@@ -47,6 +47,17 @@ describe('the log', () => {
     ]);
   });
 
+  it.each([
+    [0, 100],
+    [5000, 100],
+    [100_000, 5],
+  ])('with %d calls waiting, takes %d snapshots in 200 s', (waiting, count) => {
+    const snapshot = vi.fn(() => ({ upstreams: [upstream({ waiting })], limits: [], tenants: [] }));
+    startTelemetry().telemetry.watch(snapshot);
+    vi.advanceTimersByTime(200_000);
+    expect(snapshot).toHaveBeenCalledTimes(count);
+  });
+
   it('reports the last losses at close, and leaves no timer', () => {
     const { telemetry, events, logs } = startTelemetry();
     events.ended(ended({ outcome: 'shutting_down' }), undefined);

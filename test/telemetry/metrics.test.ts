@@ -179,14 +179,18 @@ describe('gauges', () => {
   });
 
   it.each([
-    ['quota', '{}', 'replica'],
-    ['quota', 'redis: { url: "redis://127.0.0.1:1" }', 'shared'],
-    ['pace', 'redis: { url: "redis://127.0.0.1:1" }', 'replica'],
-  ] as const)('give a %s under %s the scope %s', async (kind, yaml, scope) => {
-    const { show, page } = startTelemetry(yaml);
-    show({ limits: [limit({ kind })] });
-    expect(labelValues(await page('/metrics'), 'scope')).toEqual(new Set([scope]));
-  });
+    { kind: 'quota', redis: false, periodMs: 60_000, scope: 'replica' },
+    { kind: 'quota', redis: true, periodMs: 86_400_000, scope: 'shared' },
+    { kind: 'pace', redis: true, periodMs: 60_000, scope: 'replica' },
+    { kind: 'learned', redis: false, periodMs: 86_400_000, scope: 'global' },
+  ] as const)(
+    'give a $kind of $periodMs ms, Redis $redis, the scope $scope',
+    async ({ kind, redis, periodMs, scope }) => {
+      const { show, page } = startTelemetry(redis ? 'redis: { url: "redis://127.0.0.1:1" }' : '{}');
+      show({ limits: [limit({ kind, periodMs })] });
+      expect(labelValues(await page('/metrics'), 'scope')).toEqual(new Set([scope]));
+    },
+  );
 
   it('follow reloads and Redis', async () => {
     const { telemetry, scrape } = startTelemetry('redis: { url: "redis://127.0.0.1:1" }');

@@ -50,7 +50,7 @@ describeWith(['chromium'], 'the status page in Chromium', () => {
     });
     await expect
       .poll(text('.verdict'))
-      .toBe(`4 calls are waiting. pace.concurrency holds 4. Tenant ${TENANT} has 4.`);
+      .toBe(`4 calls are waiting. pace.concurrency holds all of them. Tenant ${TENANT} has all of them.`);
     expect(await text('[aria-label="Deepest tenants"]')()).toContain(TENANT);
     expect(await text('[aria-label="Limits"]')()).toContain(MODEL);
     expect(await page.locator('main img, main script').count()).toBe(0);

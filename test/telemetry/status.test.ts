@@ -9,7 +9,10 @@ describe('/headgate/status', () => {
     events.ended(ended({ outcome: 'abandoned' }), undefined);
     show({
       upstreams: [upstream({ waiting: 210, startsPerSecond: 7 }), upstream({ name: 'stuck', waiting: 1 })],
-      limits: [limit({ used: 450 }), limit({ name: 'chat.rateLimit', keyed: true, limit: 5, used: 90 })],
+      limits: [
+        limit({ used: 450, credential: '0123456789abcdef' }),
+        limit({ name: 'chat.rateLimit', keyed: true, limit: 5, used: 90 }),
+      ],
       tenants: Array.from({ length: 20 }, (_, index) => tenant(`t${index + 1}`, index + 1)),
     });
     const status = JSON.parse(await page('/headgate/status', '*/*'));
@@ -18,7 +21,7 @@ describe('/headgate/status', () => {
       queue: { tenants: 20, maxCalls: 100_000 },
       upstreams: [{ drainSeconds: 30 }, { drainSeconds: null }],
       limits: [
-        { name: 'openai.quota', limit: 500, periodSeconds: 60, used: 450, level: 0.9 },
+        { name: 'openai.quota', limit: 500, periodSeconds: 60, used: 450, level: 0.9, credential: '0123' },
         { name: 'chat.rateLimit', used: 90, level: null },
       ],
     });

@@ -68,6 +68,12 @@ polygon { fill: currentColor; opacity: 0.12; }
 ul { display: flex; flex-wrap: wrap; gap: 0 14px; padding: 4px 0 0; list-style: none; }
 li i { display: inline-block; width: 12px; height: 3px; margin: 0 5px 3px 0; background: currentColor; }
 .line0 { color: var(--blue); } .line1 { color: var(--amber); } .line2 { color: var(--teal); } .line3 { color: var(--violet); }
+@media (max-width: 820px) {
+  body { padding: 10px; }
+  .bar { display: none; }
+  th, td { padding-left: 8px; font-size: 12px; white-space: normal; }
+  th:first-child, td:first-child { min-width: 5em; overflow-wrap: anywhere; }
+}
 .offline, .stale .online { display: none; }
 .stale .offline { display: inline; }
 .stale main { opacity: 0.45; }

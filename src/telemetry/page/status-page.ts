@@ -69,11 +69,12 @@ function verdicts({ draining, config, redis, upstreams, deepestTenants }: Status
     .sort((a, b) => b[1] - a[1]);
   const [deepest] = deepestTenants;
   const waiting = sumOf(upstreams, 'waiting');
+  const part = (count: number) => (count === waiting && count > 1 ? 'all of them' : whole(count));
   if (waiting === 0) return html`${problems}<p class="verdict">No call is waiting.</p>`;
   return html`${problems}<p class="verdict busy">
     <b>${whole(waiting)}</b> ${waiting === 1 ? 'call is' : 'calls are'} waiting.
-    ${holder && html`<b>${holder[0]}</b> holds ${whole(holder[1])}.`}
-    ${deepest?.tenant && html`Tenant <b><bdi>${deepest.tenant}</bdi></b> has ${whole(deepest.waiting)}.`}
+    ${holder && html`<b>${holder[0]}</b> holds ${part(holder[1])}.`}
+    ${deepest?.tenant && html`Tenant <b><bdi>${deepest.tenant}</bdi></b> has ${part(deepest.waiting)}.`}
   </p>`;
 }
 

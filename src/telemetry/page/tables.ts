@@ -29,13 +29,19 @@ export function limitTable({ limits, upstreams, redis }: Status): Markup {
     // Waiting is known by name, and a name has a row for each unit and model: the fullest one shows it.
     const held = counted.has(limit.name) ? 0 : heldBy(limit.name);
     counted.add(limit.name);
-    const details = [limit.kind === 'pace' && 'pace', limit.model, limit.credential, limit.shadow && 'shadow']
+    const details = [
+      limit.kind === 'pace' && 'pace',
+      limit.model,
+      limit.credential && `key ${limit.credential}`,
+      limit.shadow && 'shadow',
+    ]
       .filter(Boolean)
       .join(' · ');
+    const unit = limit.limit === 1 ? limit.unit.slice(0, -1) : limit.unit;
     const period = limit.periodSeconds === undefined ? '' : ` / ${duration(limit.periodSeconds)}`;
     return [
       html`${limit.name} <small><bdi>${details}</bdi></small>`,
-      `${compact(limit.limit)} ${limit.unit}${period}${limit.keyed ? ' per key' : ''}`,
+      `${compact(limit.limit)} ${unit}${period}${limit.keyed ? ' per key' : ''}`,
       `${compact(Math.round(limit.used))}${limit.keyed ? ' over all keys' : ''}`,
       held > 0 ? html`<b>${whole(held)}</b>` : '',
       limit.level === null ? '' : level(limit.level),
