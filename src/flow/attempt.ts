@@ -19,7 +19,8 @@ export interface Attempted<C extends Call> {
   upstreamMs: number;
   queueMs(): number;
   waitingCalls(): readonly C[];
-  failed(failure: Failure): void;
+  /** `pauseMs` replaces the call's own backoff. */
+  failed(failure: Failure, pauseMs: number | undefined): void;
   /** `charged` is what limits settle at; undefined lets the reservation stand. */
   finished(ending: Ending, usage: Usage | undefined, charged: Usage | undefined): void;
 }
@@ -49,7 +50,7 @@ export class RunningAttempt<C extends Call> implements Attempt<C> {
     this.#reservation = reservation;
     this.#sentAtMs = nowMs;
     this.#sequence = job.terms.upstream.flow.breaker.sent(nowMs);
-    this.#sending = job.terms.scope?.sent(reservation, nowMs);
+    this.#sending = job.terms.scope?.sent(reservation, this.number, nowMs);
   }
 
   get callers(): readonly C[] {
@@ -84,25 +85,23 @@ export class RunningAttempt<C extends Call> implements Attempt<C> {
     const nowMs = this.#responded(status);
     const { scheduler } = this.#context;
     const { scope, upstream } = this.#terms;
-    const isRetry = this.number > 1;
     this.#job.upstreamMs = nowMs - this.#sentAtMs;
     scheduler.batch(() => {
       // The throttle counted the first attempt for all of them, so its tokens stay reserved.
       this.#reservation.settle(scheduler, NO_WORK, ({ limiter }) => limiter.spec.tool !== 'throttle');
-      this.#job.failed(failure);
+      const pauseMs = this.#sending && scope?.failed(this.#sending, failure, limits, nowMs);
+      if (scope !== undefined) scheduler.wake(scope.need);
       if (failure.kind === 'unreachable') {
-        upstream.flow.breaker.failed(this.#sequence, isRetry, this.#job.upstreamMs, nowMs);
+        upstream.flow.breaker.failed(this.#sequence, this.number > 1, this.#job.upstreamMs, nowMs);
         scheduler.wake(upstream.flow.need);
       }
-      if (scope === undefined || this.#sending === undefined) return;
-      scope.failed(this.#sending, this.#reservation, failure, limits, isRetry, nowMs);
-      scheduler.wake(scope.need);
+      this.#job.failed(failure, pauseMs);
     });
   }
 
   slowDown(failure: Failure): void {
     if (this.#over || this.#sending === undefined) return;
-    this.#terms.scope?.slowDown(this.#sending, this.#reservation, failure, this.#context.clock.nowMs());
+    this.#terms.scope?.slowDown(this.#sending, failure, false, this.#context.clock.nowMs());
   }
 
   finish(ending: Ending, usage: Usage | undefined): void {

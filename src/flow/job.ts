@@ -95,7 +95,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
     if (!this.isRetry) return 0;
     const { scope, upstream } = this.terms;
     const nowMs = this.#context.clock.nowMs();
-    const isProbing = upstream.flow.breaker.isDown(nowMs) || scope?.isProbing(nowMs);
+    const isProbing = upstream.flow.breaker.isDown(nowMs) || scope?.isProbing(this.attempts, nowMs);
     return upstream.flow.hasHeadroom && !isProbing ? -1 : 1;
   }
 
@@ -180,12 +180,12 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
     transport.send(this.#attempt);
   }
 
-  failed(failure: Failure): void {
+  failed(failure: Failure, pauseMs: number | undefined): void {
     const { clock, random } = this.#context;
     const { flow } = this.terms.upstream;
     this.#failure = failure;
     this.state = 'backoff';
-    const waitMs = backoffMs(failure, this.attempts, flow.served, random);
+    const waitMs = Math.max(failure.retryAfterMs ?? 0, pauseMs ?? backoffMs(failure, this.attempts, random));
     if (this.#stopping) this.refuse(SHUTTING_DOWN);
     if (this.callers.size === 0) {
       this.#end('cancelled');

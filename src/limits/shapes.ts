@@ -61,7 +61,8 @@ export function requestRoom({ amount, periodMs }: Allowance): number {
 export function requestPace(allowance: Allowance): BucketMeter {
   const room = requestRoom(allowance);
   const { amount, periodMs } = allowance;
-  if (room > 1) return bucketOf({ ...allowance, amount: amount - room + 1 }, room);
+  if (room > 1)
+    return bucketOf({ ...allowance, amount: amount - room + 1, periodMs: periodMs + JITTER_MS }, room);
   // With room for one there is none to give up for jitter, so the interval takes the margin.
   return bucketOf({ ...allowance, periodMs: periodMs + Math.min(JITTER_MS * amount, periodMs / 50) }, 1);
 }

@@ -63,7 +63,7 @@ export class Breaker {
     const run = this.#runThrough(sequence);
     if (sequence <= this.#staleUpTo) return;
     // A few calls would spend all their attempts before five had failed.
-    const enough = isRetry ? Math.min(FAILURES_TO_TRIP, this.#context.waitingCalls() + 1) : FAILURES_TO_TRIP;
+    const enough = isRetry ? Math.min(FAILURES_TO_TRIP, this.#context.waitingCalls() + 2) : FAILURES_TO_TRIP;
     if (!this.#down && run < enough) return;
     this.#failedProbes = this.#down ? this.#failedProbes + 1 : 0;
     this.#failedAtMs = nowMs;

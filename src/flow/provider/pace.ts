@@ -9,10 +9,9 @@ import type { Gauge } from '../limiter.ts';
 const CUT = 0.95;
 /** It then doubles in this time, and ever faster after: slow near the last known limit, quick once that is past. */
 const DOUBLING_MS = 45_000;
+/** A pace refused sooner than this met the old excess, and is not cut twice for it. */
+const FAIR_TRIAL_MS = 3000;
 const LIFTED_AFTER_MS = 120_000;
-/** 429s that go on at this share of the earlier rate are not about rate, and slowing further would only lose quota. */
-const FUTILE_SHARE = 0.3;
-const FUTILE_FOR_MS = 300_000;
 
 /** The rate in one unit that the provider's 429s have taught. It is this process's own, like a TCP window. */
 export class Pace {
@@ -21,10 +20,8 @@ export class Pace {
   readonly #accepted = emptyWindow();
   readonly #bucket = restedBucket();
   #basePerMs = 0;
-  #peakPerMs = 0;
+  #minute = { perMs: 0, atMs: 0 };
   #cutAtMs = Number.NEGATIVE_INFINITY;
-  #refusedSinceMs = 0;
-  #futileUntilMs = Number.NEGATIVE_INFINITY;
 
   /** `roomMs` is how much of the rate may go at once. */
   constructor(unit: Unit, roomMs: number) {
@@ -66,23 +63,27 @@ export class Pace {
   }
 
   /** The provider refused a call after accepting others. */
-  cut(nowMs: number): void {
-    if (nowMs < this.#futileUntilMs) return;
+  cut(refusedSinceMs: number, nowMs: number): void {
     const wasOn = this.isOn(nowMs);
-    if (!wasOn) this.#refusedSinceMs = nowMs;
     // Between two refusals the provider has accepted just what it refilled. At the first, only a guess is possible,
     // and a high one is corrected sooner than a low one.
-    const spanMs = Math.min(MINUTE_MS, Math.max(1000, nowMs - this.#refusedSinceMs));
+    const spanMs = Math.min(MINUTE_MS, Math.max(1000, nowMs - refusedSinceMs));
     const recentPerMs = windowSince(this.#accepted, nowMs + MINUTE_MS - spanMs) / spanMs;
-    const acceptedPerMs = Math.max(recentPerMs, this.acceptedPerMinute(nowMs) / MINUTE_MS);
-    if (acceptedPerMs <= 0) return;
-    this.#basePerMs = wasOn ? Math.min(acceptedPerMs, this.gauge(nowMs).meter.refillPerMs) : acceptedPerMs;
-    this.#peakPerMs = Math.max(wasOn ? this.#peakPerMs : 0, this.acceptedPerMinute(nowMs) / MINUTE_MS);
-    this.#cutAtMs = nowMs;
-    if (this.#basePerMs < this.#peakPerMs * FUTILE_SHARE) {
-      this.#cutAtMs = Number.NEGATIVE_INFINITY;
-      this.#futileUntilMs = nowMs + FUTILE_FOR_MS;
+    const minutePerMs = this.acceptedPerMinute(nowMs) / MINUTE_MS;
+    // A spent window accepts nothing for the rest of its minute, which says nothing about its size.
+    if (minutePerMs >= this.#minute.perMs || nowMs - this.#minute.atMs > MINUTE_MS) {
+      this.#minute = { perMs: minutePerMs, atMs: nowMs };
     }
+    const acceptedPerMs = Math.max(recentPerMs, this.#minute.perMs);
+    if (acceptedPerMs <= 0) return;
+    const lastedMs = nowMs - this.#cutAtMs;
+    const triedPerMs = lastedMs < FAIR_TRIAL_MS ? this.#basePerMs : this.gauge(nowMs).meter.refillPerMs;
+    this.#basePerMs = wasOn ? Math.min(acceptedPerMs, triedPerMs) : acceptedPerMs;
+    this.#cutAtMs = nowMs;
+  }
+
+  lift(): void {
+    this.#cutAtMs = Number.NEGATIVE_INFINITY;
   }
 
   /** The provider is still refusing, so the pace does not rise meanwhile. */

@@ -5,24 +5,24 @@ const HOUR_MS = 60 * MINUTE_MS;
 const DAY_MS = 24 * HOUR_MS;
 /** A minute's bucket can be in debt and reset later than a minute, but not this late. */
 const LONGEST_MINUTE_RESET_MS = 5 * MINUTE_MS;
+const MOST_VOTES = 10;
 
-/** The period of a bucket that would have given this report. */
-function bucketPeriodMs({ limit, remaining, resetMs }: ReportedLimit): number | undefined {
-  if (limit === undefined || remaining === undefined || !resetMs || remaining >= limit) return undefined;
-  return (resetMs * limit) / (limit - remaining);
-}
-
-function isNear(valueMs: number | undefined, periodMs: number, tolerance: number): boolean {
-  return valueMs !== undefined && Math.abs(valueMs / periodMs - 1) <= tolerance;
+/** The earliest and latest reset that a bucket of this period could report, since `remaining` is rounded down. */
+function bucketResetsMs({ limit, remaining }: ReportedLimit, periodMs: number): [number, number] | undefined {
+  if (limit === undefined || remaining === undefined || remaining >= limit) return undefined;
+  const msPerUnit = periodMs / limit;
+  const used = limit - remaining;
+  return [0.9 * Math.max(1, used - 1) * msPerUnit - 1, 1.1 * used * msPerUnit + 1];
 }
 
 /** The period of a report that describes a limit of more than a minute, such as a daily one; otherwise undefined. */
 export function longPeriodMs(report: ReportedLimit): number | undefined {
-  if (report.periodMs !== undefined) return report.periodMs > MINUTE_MS ? report.periodMs : undefined;
-  const impliedMs = bucketPeriodMs(report);
-  const resetMs = report.resetMs ?? 0;
-  // A minute's window with little used implies a long period too, and gives itself away by resetting in a minute.
-  if (isNear(impliedMs, DAY_MS, 0.05) && !isNear(resetMs, MINUTE_MS, 0.02)) return DAY_MS;
+  const { periodMs, resetMs = 0 } = report;
+  if (periodMs !== undefined) return periodMs > MINUTE_MS ? periodMs : undefined;
+  const daily = bucketResetsMs(report, DAY_MS);
+  // A minute's sliding window with little used can fit a day's bucket too, but always resets in a minute.
+  if (daily && daily[0] <= resetMs && resetMs <= daily[1] && Math.abs(resetMs - MINUTE_MS) > 1000)
+    return DAY_MS;
   if (resetMs <= LONGEST_MINUTE_RESET_MS) return undefined;
   return resetMs <= HOUR_MS ? HOUR_MS : Math.max(DAY_MS, resetMs);
 }
@@ -52,22 +52,21 @@ export class PeriodGuess {
   }
 
   observe(report: ReportedLimit, nowMs: number): void {
+    const { resetMs, periodMs = MINUTE_MS } = report;
     this.#statedMs = report.periodMs;
-    const impliedMs = bucketPeriodMs(report);
-    if (impliedMs === undefined || report.resetMs === undefined) return;
+    const expectedMs = bucketResetsMs(report, periodMs);
+    if (expectedMs === undefined || !resetMs) return;
     this.#firstAtMs ??= nowMs;
     this.#watchedMs = nowMs - this.#firstAtMs;
-    this.#longestResetMs = Math.max(this.#longestResetMs, report.resetMs);
-    const periodMs = report.periodMs ?? MINUTE_MS;
-    const bucketResetMs = (report.resetMs * periodMs) / impliedMs;
-    if (isNear(impliedMs, periodMs, 0.1)) {
-      // A nearly full window resets like a bucket, so only a report with room left can speak for a bucket.
-      if (bucketResetMs < 0.8 * periodMs) this.#bucketVotes = Math.min(10, this.#bucketVotes + 1);
-    } else if (report.periodMs === undefined || Math.abs(report.resetMs - bucketResetMs) > 0.25 * periodMs) {
-      // Providers that state the period round their resets, and date them from the answer.
-      if (report.periodMs === undefined || report.resetMs > bucketResetMs) {
-        this.#bucketVotes = Math.max(-10, this.#bucketVotes - 1);
-      }
+    this.#longestResetMs = Math.max(this.#longestResetMs, resetMs);
+    // Providers that state the period give coarse resets, which may have passed by the time of the answer.
+    const [earliestMs, latestMs] =
+      report.periodMs === undefined ? expectedMs : [0, expectedMs[1] + periodMs / 4];
+    if (resetMs < earliestMs || resetMs > latestMs)
+      this.#bucketVotes = Math.max(-MOST_VOTES, this.#bucketVotes - 1);
+    // A nearly full window resets like a bucket, so only a report with room left can speak for a bucket.
+    else if (expectedMs[1] < 0.8 * periodMs && resetMs >= expectedMs[0] && resetMs <= expectedMs[1]) {
+      this.#bucketVotes = Math.min(MOST_VOTES, this.#bucketVotes + 1);
     }
   }
 }

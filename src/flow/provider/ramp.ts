@@ -1,48 +1,64 @@
-const FIRST_ALLOWANCE = 32;
-/** About the time that a refusal takes to come back. A call not refused by then counts as accepted. */
-const ROUND_MS = 250;
+import { bucketSpent, bucketWaitMs, chargeBucket, restedBucket } from '../../limits/gcra.ts';
+import type { BucketMeter } from '../../limits/ledger.ts';
+
+const FIRST_BURST = 32;
+const FIRST_PER_SECOND = 100;
+const PROBES_PER_SECOND = 4;
 const COLD_AFTER_MS = 60_000;
 
-/** Slow start for a provider whose limit is unknown: the calls of unknown fate double with each round that fills. */
+function meterAt(perSecond: number, burst: number): BucketMeter {
+  return {
+    kind: 'bucket',
+    id: 'ramp',
+    capacity: burst + perSecond / 50,
+    refillPerMs: perSecond / 1000,
+    catchUpMs: 0,
+  };
+}
+
+/**
+ * Slow start for a provider whose limit is unknown. A first burst goes at once, an answer makes room for another call,
+ * and under a backlog the rate doubles every 0.7 s. It is even, so few calls are on their way when one is refused.
+ */
 export class Ramp {
-  #allowance = FIRST_ALLOWANCE;
-  #unconfirmed = 0;
-  #roundStartMs = Number.NEGATIVE_INFINITY;
-  #filled = false;
+  readonly #bucket = restedBucket();
+  #meter = meterAt(FIRST_PER_SECOND, FIRST_BURST);
+  #burst = FIRST_BURST;
+  #holding = false;
 
   holdMs(nowMs: number): number {
-    this.#turn(nowMs);
-    if (this.#unconfirmed < this.#allowance) return 0;
-    this.#filled = true;
-    return this.#roundStartMs + ROUND_MS - nowMs;
+    if (nowMs - this.#bucket.atMs > COLD_AFTER_MS) this.#set(FIRST_PER_SECOND, FIRST_BURST);
+    const waitMs = bucketWaitMs(this.#bucket, this.#meter, 1, nowMs);
+    this.#holding ||= waitMs > 0;
+    return waitMs;
   }
 
   sent(nowMs: number): void {
-    this.#turn(nowMs);
-    this.#unconfirmed++;
+    const isPressed = this.#holding || bucketSpent(this.#bucket, nowMs) > this.#meter.capacity / 2;
+    if (isPressed) this.#set(this.#meter.refillPerMs * 1000 + 1, this.#burst);
+    this.#holding = false;
+    chargeBucket(this.#bucket, this.#meter, 1, nowMs);
   }
 
-  /** Whether a call may be waiting for the room that this makes. */
-  answered(sentAtMs: number): boolean {
-    if (sentAtMs >= this.#roundStartMs && this.#unconfirmed > 0) this.#unconfirmed--;
-    if (this.#filled) this.#allowance++;
-    return this.#filled;
+  /** Whether a call is waiting for the room that this makes. */
+  answered(nowMs: number): boolean {
+    if (this.#burst === FIRST_BURST) chargeBucket(this.#bucket, this.#meter, -1, nowMs);
+    return this.#holding;
   }
 
-  /** After a refusal, the first round is a single probe. */
-  restart(): void {
-    this.#allowance = 1;
-    this.#unconfirmed = 0;
-    this.#filled = false;
+  /** After a pause nothing goes at once, and after refused probes the rate starts low. */
+  restart(fromProbes: boolean): void {
+    this.#set(fromProbes ? PROBES_PER_SECOND : FIRST_PER_SECOND / 2, 1);
   }
 
-  #turn(nowMs: number): void {
-    const elapsedMs = nowMs - this.#roundStartMs;
-    if (elapsedMs < ROUND_MS - 1e-4) return;
-    if (elapsedMs > COLD_AFTER_MS) this.#allowance = FIRST_ALLOWANCE;
-    else if (this.#filled) this.#allowance *= 2;
-    this.#roundStartMs = nowMs;
-    this.#unconfirmed = 0;
-    this.#filled = false;
+  /** The refusals are long past. */
+  relax(): void {
+    if (this.#burst !== FIRST_BURST)
+      this.#set(Math.max(FIRST_PER_SECOND, this.#meter.refillPerMs * 1000), FIRST_BURST);
+  }
+
+  #set(perSecond: number, burst: number): void {
+    this.#burst = burst;
+    this.#meter = meterAt(perSecond, burst);
   }
 }

@@ -5,15 +5,16 @@ import { JITTER_MS, MINUTE_MS } from '../../limits/shapes.ts';
 import { type Gauge, Limiter, type Need } from '../limiter.ts';
 import type { Reservation } from '../reservation.ts';
 import type { Cost } from '../token-cost.ts';
+import { Bout } from './bout.ts';
 import { Breaker, type BreakerContext } from './breaker.ts';
 import { type Mark, Mirror } from './mirror.ts';
 import { Pace } from './pace.ts';
+import { Pause, type Position, type RefusalNews } from './pause.ts';
 import { Ramp } from './ramp.ts';
 
-/** However long a wait the provider asks for, one call looks again after this: such hints can be wrong. */
-const LONGEST_PAUSE_MS = MINUTE_MS;
-const FIRST_PAUSE_MS = 250;
-const LONGEST_GUESSED_PAUSE_MS = 8000;
+/** From this attempt on, a refused call is worth holding the others back for. */
+const ATTEMPTS_AT_RISK = 3;
+const PROBES_THAT_PROVE_A_LIMIT = 5;
 
 export interface ScopeContext extends BreakerContext {
   readonly config: Upstream;
@@ -21,8 +22,8 @@ export interface ScopeContext extends BreakerContext {
 }
 
 /** One attempt as its scope remembers it. */
-export interface Sending {
-  readonly sequence: number;
+export interface Sending extends Position {
+  readonly attemptNumber: number;
   readonly atMs: number;
   readonly cost: Cost;
   readonly mark: Mark;
@@ -37,18 +38,18 @@ export class Scope extends Limiter {
   readonly paces = { requests: new Pace('requests', 25), tokens: new Pace('tokens', 10_000) };
   readonly #context: ScopeContext;
   readonly #key: string;
-  readonly #pause: PauseMeter;
+  readonly #pause = new Pause();
+  /** Carries the pause to other replicas. */
+  readonly #pauseMeter: PauseMeter;
   readonly #breaker: Breaker;
   readonly #ramp = new Ramp();
   /** Whether no limit is known, so that only the ramp stands between a backlog and the provider. */
   #blind = true;
-  /** Set once the provider has shown that it counts requests second by second. */
-  #requestsPerSecond: number | undefined;
-  #sent = 0;
-  #sentBeforePause = 0;
-  #refusedProbes = 0;
-  #pausedUntilMs = 0;
-  #askedUntilMs = 0;
+  #knownPerSecond: number | undefined;
+  /** Set once the provider has refused a call that the known quota allowed, as it does when it counts by the second. */
+  #countsSeconds = false;
+  readonly #bout = new Bout();
+  #next: Position = { sequence: 1, tokensBefore: 0 };
 
   constructor(context: ScopeContext, key: string, credential: string, model: string) {
     const owner = context.config.name;
@@ -71,7 +72,7 @@ export class Scope extends Limiter {
     this.mirror = new Mirror(id, key, context);
     this.#context = context;
     this.#key = key;
-    this.#pause = { kind: 'pause', id: `${id}#pause` };
+    this.#pauseMeter = { kind: 'pause', id: `${id}#pause` };
     this.#breaker = new Breaker(context);
     this.#collectGauges();
   }
@@ -80,14 +81,17 @@ export class Scope extends Limiter {
     return this.mirror.charging;
   }
 
-  /** While the provider refuses every probe, new calls take turns at probing, so that none runs out of attempts. */
-  isProbing(nowMs: number): boolean {
-    return (this.#refusedProbes > 0 && nowMs <= this.#pausedUntilMs + 1000) || this.#breaker.isDown(nowMs);
+  /**
+   * While the provider refuses every probe, new calls take turns at probing, so that none runs out of attempts.
+   * A call at risk has had a long pause of its own, and must not lose it to others.
+   */
+  isProbing(attempts: number, nowMs: number): boolean {
+    return (attempts < ATTEMPTS_AT_RISK && this.#pause.isProbing(nowMs)) || this.#breaker.isDown(nowMs);
   }
 
   override holdMs(amountOf: (unit: Unit) => number, nowMs: number): number {
     const waitMs = Math.max(
-      this.#pausedUntilMs - nowMs > 1e-4 ? this.#pausedUntilMs - nowMs : 0,
+      this.#pause.holdMs(nowMs),
       this.#breaker.holdMs(nowMs),
       this.paces.requests.holdMs(1, nowMs),
       this.paces.tokens.holdMs(amountOf('tokens'), nowMs),
@@ -96,34 +100,36 @@ export class Scope extends Limiter {
   }
 
   override certainWaitMs(nowMs: number): number {
-    return nowMs < this.#pausedUntilMs ? this.#askedUntilMs - nowMs : 0;
+    return this.#pause.askedWaitMs(nowMs);
   }
 
   override localGauges(nowMs: number): readonly Gauge[] {
     return Object.values(this.paces).flatMap((pace) => (pace.isOn(nowMs) ? [pace.gauge(nowMs)] : []));
   }
 
-  sent(reservation: Reservation, nowMs: number): Sending {
+  sent(reservation: Reservation, attemptNumber: number, nowMs: number): Sending {
     const cost = reservation.providerCost;
     const knownPerSecond = requestsPerSecond(reservation);
-    if (this.#requestsPerSecond !== undefined && knownPerSecond !== this.#requestsPerSecond) {
-      this.#requestsPerSecond = knownPerSecond;
-      this.#collectGauges();
+    if (knownPerSecond !== this.#knownPerSecond) {
+      this.#knownPerSecond = knownPerSecond;
+      if (this.#countsSeconds) this.#collectGauges();
     }
     // A refusal may come from a limit that nobody reported, so the calls after one are ramped up too.
-    this.#blind = knownPerSecond === undefined || nowMs < this.#pausedUntilMs + 1000;
+    this.#blind = knownPerSecond === undefined || this.#pause.isRecent(nowMs);
+    if (this.#bout.isOver(nowMs) && !this.#pause.isRecent(nowMs)) this.#ramp.relax();
     if (this.#blind) this.#ramp.sent(nowMs);
     this.paces.requests.sent(1, nowMs);
     this.paces.tokens.sent(cost.tokens, nowMs);
-    this.#sent = this.#breaker.sent(nowMs);
-    return { sequence: this.#sent, atMs: nowMs, cost, mark: this.mirror.sent(cost) };
+    const sequence = this.#breaker.sent(nowMs);
+    const { tokensBefore } = this.#next;
+    this.#next = { sequence: sequence + 1, tokensBefore: tokensBefore + cost.tokens };
+    return { sequence, tokensBefore, attemptNumber, atMs: nowMs, cost, mark: this.mirror.sent(cost) };
   }
 
   /** Whether waiting calls should look again. */
   answered(sending: Sending, reports: readonly ReportedLimit[], nowMs: number): boolean {
     const recovered = this.#breaker.answered(sending.sequence);
-    const madeRoom = this.#ramp.answered(sending.atMs);
-    if (sending.sequence > this.#sentBeforePause) this.#refusedProbes = 0;
+    const madeRoom = this.#blind && this.#ramp.answered(nowMs);
     this.#learn(sending, reports, true, nowMs);
     return recovered || madeRoom || reports.length > 0;
   }
@@ -135,53 +141,63 @@ export class Scope extends Limiter {
 
   failed(
     sending: Sending,
-    reservation: Reservation,
     failure: Failure,
     reports: readonly ReportedLimit[],
-    isRetry: boolean,
     nowMs: number,
-  ): void {
+  ): number | undefined {
     this.paces.requests.correct(-1, sending.atMs, nowMs);
     this.paces.tokens.correct(-sending.cost.tokens, sending.atMs, nowMs);
     this.mirror.refused(sending.cost, failure);
     this.#learn(sending, reports, false, nowMs);
     if (failure.kind === 'overloaded')
-      this.#breaker.failed(sending.sequence, isRetry, nowMs - sending.atMs, nowMs);
-    if (failure.kind === 'rateLimited') this.slowDown(sending, reservation, failure, nowMs);
+      this.#breaker.failed(sending.sequence, sending.attemptNumber > 1, nowMs - sending.atMs, nowMs);
+    if (failure.kind !== 'rateLimited') return undefined;
+    const hasRoom =
+      reports.length > 0 &&
+      reports.every(({ unit, remaining = 0 }) => remaining >= Math.max(1, sending.cost[unit]));
+    return this.slowDown(sending, failure, hasRoom && failure.unit === undefined, nowMs);
   }
 
-  slowDown(sending: Sending, reservation: Reservation, failure: Failure, nowMs: number): void {
-    // Calls that were already on their way when the pause began only repeat its news.
-    const isNews = sending.sequence > this.#sentBeforePause;
-    if (isNews) {
-      const wasProbe = this.#sentBeforePause > 0 && sending.sequence === this.#sentBeforePause + 1;
-      this.#refusedProbes = wasProbe ? this.#refusedProbes + 1 : 0;
-      this.#sentBeforePause = this.#sent;
-      if (!wasProbe) this.#lowerRate(reservation, failure.unit, nowMs);
+  /**
+   * Returns the pause when the refused call should be the first after it, so that others do not spend what it needs.
+   * `hasRoom` means that the 429 named no limit and its headers showed room: it is not about our rate.
+   */
+  slowDown(sending: Sending, failure: Failure, hasRoom: boolean, nowMs: number): number | undefined {
+    const pause = this.#pause;
+    const news = pause.refused(sending, sending.cost.tokens, this.#next, nowMs);
+    const isAboutRate = !hasRoom && !this.#bout.isNoise(nowMs);
+    const getsOwnPause = sending.attemptNumber >= ATTEMPTS_AT_RISK || (isAboutRate && news !== 'stale');
+    pause.extend(news, failure.retryAfterMs, getsOwnPause ? this.#callGrowth(sending) : 1, nowMs);
+    if (!hasRoom) this.#lowerRate(news, failure.unit, sending.cost.tokens, nowMs);
+    if (news !== 'stale') {
       this.#blind = true;
-      this.#ramp.restart();
+      this.#ramp.restart(pause.refusedProbes >= 2);
     }
-    const guessMs = Math.min(LONGEST_GUESSED_PAUSE_MS, FIRST_PAUSE_MS * 2 ** this.#refusedProbes);
-    const askedMs = failure.retryAfterMs ?? (isNews ? guessMs : 0);
-    const pauseMs = Math.min(askedMs, LONGEST_PAUSE_MS);
-    if (nowMs + pauseMs < this.#pausedUntilMs) return;
-    this.#pausedUntilMs = nowMs + pauseMs;
-    this.#askedUntilMs = nowMs + askedMs;
-    this.#context.ledger.pause(this.#pause, this.#key, pauseMs);
-    for (const pace of Object.values(this.paces)) pace.stall(this.#pausedUntilMs, nowMs);
+    this.#context.ledger.pause(this.#pauseMeter, this.#key, pause.holdMs(nowMs));
+    if (isAboutRate) for (const pace of Object.values(this.paces)) pace.stall(pause.untilMs, nowMs);
+    return getsOwnPause ? pause.holdMs(nowMs) : undefined;
   }
 
-  #lowerRate(reservation: Reservation, unit: Unit | undefined, nowMs: number): void {
+  /** Five waits span a minute's window, unless the upstream has never worked and its callers should hear sooner. */
+  #callGrowth({ attemptNumber }: Sending): number {
+    return (this.#context.hasEverServed() ? 4 : 2) ** (attemptNumber - 1);
+  }
+
+  #lowerRate(news: RefusalNews, unit: Unit | undefined, refusedTokens: number, nowMs: number): void {
     const mayBeRequests = unit === undefined || unit === 'requests';
-    const perSecond = requestsPerSecond(reservation);
-    if (mayBeRequests && perSecond !== undefined && this.#requestsPerSecond === undefined) {
-      this.#requestsPerSecond = perSecond;
+    if (mayBeRequests && this.#knownPerSecond !== undefined && !this.#countsSeconds) {
+      this.#countsSeconds = true;
       this.mirror.tighten();
       this.#collectGauges();
-      return;
     }
-    if (mayBeRequests) this.paces.requests.cut(nowMs);
-    if (unit !== 'requests') this.paces.tokens.cut(nowMs);
+    const verdict = this.#bout.refused(refusedTokens, this.#next, nowMs);
+    if (this.#pause.refusedProbes >= PROBES_THAT_PROVE_A_LIMIT) this.#bout.sawLimit();
+    const { requests, tokens } = this.paces;
+    const suspects = unit === undefined ? [requests, tokens] : [mayBeRequests ? requests : tokens];
+    if (verdict === 'lift') for (const pace of [requests, tokens]) pace.lift();
+    if (verdict !== 'cut') return;
+    for (const pace of suspects)
+      if (news === 'again' || !pace.isOn(nowMs)) pace.cut(this.#bout.sinceMs, nowMs);
   }
 
   #learn(sending: Sending, reports: readonly ReportedLimit[], accepted: boolean, nowMs: number): void {
@@ -189,8 +205,8 @@ export class Scope extends Limiter {
   }
 
   #collectGauges(): void {
-    const gauges: Gauge[] = [{ meter: this.#pause, unit: 'requests', limit: 0 }];
-    const limit = this.#requestsPerSecond;
+    const gauges: Gauge[] = [{ meter: this.#pauseMeter, unit: 'requests', limit: 0 }];
+    const limit = this.#countsSeconds ? this.#knownPerSecond : undefined;
     if (limit !== undefined) {
       const meter = {
         kind: 'window',
