@@ -43,17 +43,25 @@ export async function startPrometheus(targets: string[]) {
   const query = (query: string, time?: number) =>
     ask('query', time ? { query, time: String(time) } : { query });
   const value = async (text: string, time?: number) => Number((await query(text, time))[0]?.value[1]);
+  const queryRange = (query: string, start: number, end: number) =>
+    ask('query_range', { query, start: String(start), end: String(end), step: '0.25' });
   return {
     query,
     value,
-    queryRange: (query: string, start: number, end: number) =>
-      ask('query_range', { query, start: String(start), end: String(end), step: '0.25' }),
-    /** Waits until every target has been scraped with success, from now on. */
-    async scraped() {
+    queryRange,
+    /** A coming instant at which every target has a fresh, good scrape. On a slow machine some scrapes time out. */
+    async scraped(): Promise<number> {
       const since = Date.now() / 1000;
-      await expect
-        .poll(() => value(`count(timestamp(up) > ${since} and up == 1)`), { interval: 100 })
-        .toBe(targets.length);
+      let instant;
+      const find = async () => {
+        const settledUntil = await value('min(timestamp(up))');
+        if (!(settledUntil > since)) return undefined;
+        const allFresh = `count(timestamp(up) > ${since} and up == 1) == ${targets.length}`;
+        instant = (await queryRange(allFresh, since, settledUntil))[0]?.values[0][0];
+        return instant;
+      };
+      await expect.poll(find, { interval: 100 }).toBeDefined();
+      return instant;
     },
   };
 }

@@ -109,23 +109,24 @@ describeWith(['prometheus', 'promtool'], 'a storm over two replicas, scraped by 
     const replicas = await Promise.all(times(2, () => startTestProxy(CONFIG, { upstream: provider.url })));
     const instances = replicas.map((replica) => new URL(replica.url).host);
     const prometheus = await startPrometheus(instances);
-    await prometheus.scraped();
-    const start = Date.now() / 1000;
+    const start = await prometheus.scraped();
 
     const storms = Promise.all(replicas.map((replica) => storm(replica, backlogSeen)));
-    const age = () => prometheus.value('min(headgate_queue_oldest_age_seconds)');
     await expect.poll(() => prometheus.value(interpolate(queryOf('Waiting')))).toBeGreaterThan(230);
-    await expect.poll(age).toBeGreaterThan((await age()) + 1);
+    // The provider answers nothing yet, so the age must grow while nothing moves.
+    const age = 'min(headgate_queue_oldest_age_seconds)';
+    await expect.poll(() => prometheus.value(age)).toBeGreaterThan(2);
     release();
     const seen = (await storms).flat();
     await Promise.all(replicas.map((replica) => replica.until({ waiting: 0, inFlight: 0 })));
-    await prometheus.scraped();
-    const end = Date.now() / 1000;
+    const end = await prometheus.scraped();
 
     for (const { title, targets } of panels) {
       for (const { expr, instant } of targets) {
         const query = interpolate(expr);
-        const series = await (instant ? prometheus.query(query) : prometheus.queryRange(query, start, end));
+        const series = await (instant
+          ? prometheus.query(query, end)
+          : prometheus.queryRange(query, start, end));
         const values = series
           .flatMap((each) => each.values ?? [each.value])
           .map(([, value]) => Number(value));
@@ -134,7 +135,7 @@ describeWith(['prometheus', 'promtool'], 'a storm over two replicas, scraped by 
     }
 
     const count = (...outcomes) => seen.filter(({ outcome }) => outcomes.includes(outcome)).length;
-    const counted = await prometheus.query('sum by (outcome) (headgate_requests_total) > 0');
+    const counted = await prometheus.query('sum by (outcome) (headgate_requests_total) > 0', end);
     expect(
       Object.fromEntries(counted.map(({ metric, value }) => [metric.outcome, Number(value[1])])),
     ).toEqual(Object.fromEntries(seen.map(({ outcome }) => [outcome, count(outcome)])));
@@ -151,7 +152,7 @@ describeWith(['prometheus', 'promtool'], 'a storm over two replicas, scraped by 
       'sum(headgate_upstream_responses_total{status="429"})': refusals,
       'sum(headgate_queue_wait_seconds_count)': count('served', 'provider_error'),
     })) {
-      expect.soft(await prometheus.value(query), query).toBe(total);
+      expect.soft(await prometheus.value(query, end), query).toBe(total);
     }
 
     // `increase` extrapolates from a replica's last scrape to the time asked for, so each is asked at its own.
@@ -161,7 +162,7 @@ describeWith(['prometheus', 'promtool'], 'a storm over two replicas, scraped by 
         const query = interpolate(queryOf(title).replaceAll('job="$job"', `instance="${instance}"`));
         total += await prometheus.value(
           query,
-          await prometheus.value(`timestamp(up{instance="${instance}"})`),
+          await prometheus.value(`timestamp(up{instance="${instance}"})`, end),
         );
       }
       return total;
