@@ -50,7 +50,7 @@ export class RunningAttempt<C extends Call> implements Attempt<C> {
     this.#reservation = reservation;
     this.#sentAtMs = nowMs;
     this.#sequence = job.terms.upstream.flow.breaker.sent(nowMs);
-    this.#sending = job.terms.scope?.sent(reservation, this.number, nowMs);
+    this.#sending = job.terms.scope?.send(reservation, this.number, nowMs);
   }
 
   get callers(): readonly C[] {
@@ -101,7 +101,7 @@ export class RunningAttempt<C extends Call> implements Attempt<C> {
 
   slowDown(failure: Failure): void {
     if (this.#over || this.#sending === undefined) return;
-    this.#terms.scope?.slowDown(this.#sending, failure, false, this.#context.clock.nowMs());
+    this.#terms.scope?.slowDown(this.#sending, failure, true, this.#context.clock.nowMs());
   }
 
   finish(ending: Ending, usage: Usage | undefined): void {

@@ -95,7 +95,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
     if (!this.isRetry) return 0;
     const { scope, upstream } = this.terms;
     const nowMs = this.#context.clock.nowMs();
-    const isProbing = upstream.flow.breaker.isDown(nowMs) || scope?.isProbing(this.attempts, nowMs);
+    const isProbing = upstream.flow.breaker.isDown(nowMs) || scope?.wantsFreshProbe(this.attempts, nowMs);
     return upstream.flow.hasHeadroom && !isProbing ? -1 : 1;
   }
 
@@ -137,7 +137,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
   }
 
   reserve(): Reservation {
-    return new Reservation(this.needs, this.call.estimate, this.terms.scope?.charging ?? OWN_CHARGING);
+    return new Reservation(this.needs, this.call.estimate, this.terms.scope?.mirror.charging ?? OWN_CHARGING);
   }
 
   held(by: Limiter | undefined): void {

@@ -2,6 +2,7 @@ import type { Unit } from '../base/quota-terms.ts';
 import type { Meter } from '../limits/ledger.ts';
 import { adjustWindow, chargeWindow, emptyWindow, type WindowLog, windowUsed } from '../limits/window.ts';
 import type { RuleAction } from './events.ts';
+import type { Cost } from './token-cost.ts';
 
 export type Tool = 'rateLimit' | 'throttle' | 'concurrency' | 'quota' | 'provider';
 
@@ -33,6 +34,12 @@ export interface Need {
   readonly key: string | undefined;
 }
 
+/** The spec of a limiter that stands for the provider's own state. */
+export function providerSpec(upstream: string, part: string, keyed: boolean, periodMs: number): LimiterSpec {
+  const names = { id: `${upstream}/${part}`, name: `${upstream}.${part}`, owner: upstream };
+  return { ...names, tool: 'provider', shadow: false, keyed, wide: true, periodMs, gauges: [] };
+}
+
 export function isTokens(unit: Gauge['unit']): boolean {
   return unit !== 'requests' && unit !== 'slots';
 }
@@ -60,7 +67,7 @@ export class Limiter {
   }
 
   /** A wait that this process imposes without asking the ledger; Infinity until the limiter is woken. */
-  holdMs(_amountOf: (unit: Unit) => number, _nowMs: number): number {
+  holdMs(_cost: Cost, _nowMs: number): number {
     return 0;
   }
 

@@ -1,5 +1,4 @@
 import type { Clock } from '../base/clock.ts';
-import type { Unit } from '../base/quota-terms.ts';
 import type { Decision, Ledger } from '../limits/ledger.ts';
 import { isTokens, type Limiter, type Need } from './limiter.ts';
 import { FairQueue } from './queue/fair-queue.ts';
@@ -157,10 +156,9 @@ export class Scheduler implements Books {
   }
 
   #localHold(job: Schedulable, { providerCost }: Reservation): Block | undefined {
-    const amountOf = (unit: Unit) => providerCost[unit];
     const nowMs = this.nowMs();
     for (const need of job.needs) {
-      const waitMs = need.limiter.holdMs(amountOf, nowMs);
+      const waitMs = need.limiter.holdMs(providerCost, nowMs);
       if (waitMs > 0) return { need, waitMs };
     }
     return undefined;

@@ -110,7 +110,7 @@ function learnedLimits(scope: Scope, nowMs: number): LimitSnapshot[] {
     const used = learned.isLong ? learned.used() : (scope.used(unit, nowMs) * periodMs) / MINUTE_MS;
     return { ...common, kind: 'learned', unit, limit: amount, periodMs, used };
   });
-  const paces = Object.values(scope.paces)
+  const paces = scope.congestion.paces
     .filter((pace) => pace.isOn(nowMs))
     .map((pace): LimitSnapshot => {
       const { unit, limit } = pace.gauge(nowMs);

@@ -9,6 +9,10 @@ export interface Allowance {
   readonly periodMs: number;
 }
 
+interface RequestPace extends BucketMeter {
+  readonly paces: true;
+}
+
 export const MINUTE_MS = 60_000;
 /** How far a late timer may catch up. A window beside the bucket keeps the ceiling meanwhile. */
 const CATCH_UP_MS = 250;
@@ -53,27 +57,39 @@ export function throttleMeters(
 }
 
 /** Providers may judge a minute's requests second by second, so at most a second's share goes at once. */
-export function requestRoom({ amount, periodMs }: Allowance): number {
+function requestRoom({ amount, periodMs }: Allowance): number {
   const secondsShare = Math.floor((amount * 1000) / periodMs);
   return Math.max(1, secondsShare - Math.ceil(secondsShare / 10));
 }
 
-export function requestPace(allowance: Allowance): BucketMeter {
+/** Spaces a provider's requests so that no period holds more than its limit. */
+export function requestPace(allowance: Allowance): RequestPace {
+  const { id, amount, periodMs } = allowance;
   const room = requestRoom(allowance);
-  const { amount, periodMs } = allowance;
-  if (room > 1)
-    return bucketOf({ ...allowance, amount: amount - room + 1, periodMs: periodMs + JITTER_MS }, room);
-  // With room for one there is none to give up for jitter, so the interval takes the margin.
-  return bucketOf({ ...allowance, periodMs: periodMs + Math.min(JITTER_MS * amount, periodMs / 50) }, 1);
+  const pace = {
+    kind: 'bucket',
+    id: `${id}#requests.pace`,
+    capacity: room,
+    catchUpMs: 0,
+    paces: true,
+  } as const;
+  // In a short period the room is much of the limit, so a window keeps the ceiling rather than a lower rate.
+  if (periodMs < MINUTE_MS) return { ...pace, refillPerMs: amount / periodMs, catchUpMs: CATCH_UP_MS };
+  // With room for one there is none to give up for jitter, so every interval takes the margin.
+  const marginMs = room > 1 ? JITTER_MS : Math.min(JITTER_MS * amount, periodMs / 50);
+  return { ...pace, refillPerMs: (amount - room + 1) / (periodMs + marginMs) };
+}
+
+export function isRequestPace(meter: Meter): meter is RequestPace {
+  return 'paces' in meter;
 }
 
 export function quotaMeters(allowance: Allowance, enforcement: Enforcement): Meter[] {
   const { unit, amount, periodMs } = allowance;
   if (periodMs > MINUTE_MS) return [windowOf(allowance, amount)];
   if (unit === 'requests') {
-    if (periodMs === MINUTE_MS) return [requestPace(allowance)];
-    // In a short period the room is much of the limit, and taking it off the rate would idle the quota.
-    return [bucketOf(allowance, requestRoom(allowance), CATCH_UP_MS), windowOf(allowance, amount, JITTER_MS)];
+    const pace = requestPace(allowance);
+    return periodMs === MINUTE_MS ? [pace] : [pace, windowOf(allowance, amount, JITTER_MS)];
   }
   if (enforcement === 'bucket') return [bucketOf(allowance, amount * TOKEN_BUCKET_SHARE)];
   return [bucketOf(allowance, amount / 10), windowOf(allowance, amount * TOKEN_WINDOW_SHARE, JITTER_MS)];

@@ -33,6 +33,7 @@ export class Bout {
   #refusals = 0;
   #open: { fromMs: number; from: Position; refusals: number; refusedTokens: number } | undefined;
   #samples: Sample[] = [];
+  #fastest: Sample | undefined;
   #noise: Noise | undefined;
 
   isOver(nowMs: number): boolean {
@@ -55,13 +56,15 @@ export class Bout {
       this.sinceMs = nowMs;
       this.#refusals = 0;
       this.#samples = [];
+      this.#fastest = undefined;
       this.#open = undefined;
     }
     this.#refusedAtMs = nowMs;
     this.#refusals++;
     const sample = this.#count(tokens, next, nowMs);
-    if (this.#noise !== undefined && this.isNoise(nowMs)) {
-      if (sample === undefined || staysNoise(this.#noise, sample)) return 'keep';
+    if (this.#noise !== undefined) {
+      if (this.isNoise(nowMs) && (sample === undefined || staysNoise(this.#noise, sample))) return 'keep';
+      this.#fastest = this.#noise.lifted.length > 1 ? sum(this.#noise.lifted.slice(1)) : undefined;
       this.#noise = undefined;
     } else if (sample !== undefined && this.#showsNoise(sample)) {
       this.#noise = { untilMs: nowMs + NOISE_LASTS_MS, slowed: sum(this.#samples.slice(-2)), lifted: [] };
@@ -93,8 +96,12 @@ export class Bout {
     this.#samples = [...this.#samples.slice(1 - SAMPLES_COMPARED), sample];
     if (this.#samples.length < SAMPLES_COMPARED) return false;
     const [earlier, later] = [sum(this.#samples.slice(0, 2)), sum(this.#samples.slice(2))];
-    const shareRatio = refusedShare(later) / refusedShare(earlier);
-    return isFaster(earlier, later, 1.25) && shareRatio > 0.5 && shareRatio < 2;
+    // A pace that has already hit the bottom falls no further, so the best of the whole spell is compared too.
+    if (this.#fastest === undefined || isFaster(earlier, this.#fastest, 1)) this.#fastest = earlier;
+    return [earlier, this.#fastest].some((faster) => {
+      const shareRatio = refusedShare(later) / refusedShare(faster);
+      return isFaster(faster, later, faster === earlier ? 1.25 : 3) && shareRatio > 0.5 && shareRatio < 2;
+    });
   }
 }
 

@@ -142,6 +142,6 @@ export class LearnedLimit {
       this.#enforcement === 'bucket'
         ? bucketOf(allowance, allowance.amount)
         : windowOf(allowance, allowance.amount);
-    return [{ ...pace, id: `${pace.id}.pace`, capacity }, whole];
+    return [{ ...pace, capacity }, whole];
   }
 }

@@ -8,18 +8,14 @@ import { longPeriodMs } from './period-guess.ts';
 /** A provider may report its daily and its minute's limit by turns, so one is forgotten only after a long absence. */
 const FORGOTTEN_AFTER_REPORTS = 20;
 
-/** The totals as a call was sent. */
+/** An attempt, and the totals as it was sent. */
 export interface Mark {
-  readonly charged: Cost;
-  readonly unfinishedOutputTokens: number;
-  readonly windows: ReadonlyMap<LearnedLimit, number | undefined> | undefined;
-}
-
-interface Sent {
   readonly sequence: number;
   readonly atMs: number;
   readonly cost: Cost;
-  readonly mark: Mark;
+  readonly charged: Cost;
+  readonly unfinishedOutputTokens: number;
+  readonly windows: ReadonlyMap<LearnedLimit, number | undefined> | undefined;
 }
 
 /** The limits that the provider reports for one credential and model, and how it turns out to charge. */
@@ -44,7 +40,7 @@ export class Mirror {
     return (charging.output === 'larger' && this.#uncapped) || charging;
   }
 
-  sent(cost: Cost): Mark {
+  sent(sequence: number, cost: Cost, atMs: number): Mark {
     this.#add(cost, 1);
     this.#unfinishedOutputTokens += cost.outputTokens;
     let windows: Map<LearnedLimit, number | undefined> | undefined;
@@ -52,7 +48,14 @@ export class Mirror {
       const mark = limit.mark();
       if (mark !== undefined) windows = (windows ?? new Map()).set(limit, mark);
     }
-    return { charged: this.#charged, unfinishedOutputTokens: this.#unfinishedOutputTokens, windows };
+    return {
+      sequence,
+      atMs,
+      cost,
+      charged: this.#charged,
+      unfinishedOutputTokens: this.#unfinishedOutputTokens,
+      windows,
+    };
   }
 
   settled(reserved: Cost, final: Cost): void {
@@ -72,7 +75,7 @@ export class Mirror {
   }
 
   /** Whether the limits' gauges changed. */
-  observe(reports: readonly ReportedLimit[], sent: Sent, accepted: boolean, nowMs: number): boolean {
+  observe(reports: readonly ReportedLimit[], sent: Mark, accepted: boolean, nowMs: number): boolean {
     let changed = false;
     for (const report of reports) {
       if (report.limit === undefined && report.remaining === undefined) continue;
@@ -87,9 +90,9 @@ export class Mirror {
       const then = {
         sequence: sent.sequence,
         agoMs: nowMs - sent.atMs,
-        chargedSince: this.#charged[unit] - sent.mark.charged[unit],
-        uncounted: countsOutputLate ? sent.mark.unfinishedOutputTokens : 0,
-        mark: sent.mark.windows?.get(limit),
+        chargedSince: this.#charged[unit] - sent.charged[unit],
+        uncounted: countsOutputLate ? sent.unfinishedOutputTokens : 0,
+        mark: sent.windows?.get(limit),
       };
       limit.observe(report, periodMs, then, nowMs);
       changed ||= limit.gauges !== gauges || this.limits !== before;

@@ -2,7 +2,7 @@ import { LRUCache } from 'lru-cache';
 import type { Upstream } from '../../config/policy.ts';
 import type { Ledger } from '../../limits/ledger.ts';
 import { boundedKey } from '../bounded-key.ts';
-import { Limiter, type Need } from '../limiter.ts';
+import { Limiter, type Need, providerSpec } from '../limiter.ts';
 import { Breaker } from './breaker.ts';
 import { Scope, type ScopeContext } from './scope.ts';
 
@@ -28,17 +28,7 @@ export class UpstreamFlow extends Limiter implements ScopeContext {
   #headroomSpent = 0;
 
   constructor(config: Upstream, ledger: Ledger, onOutage: (down: boolean) => void) {
-    const owner = config.name;
-    const names = { id: `${owner}/outage`, name: `${owner}.outage`, owner };
-    super({
-      ...names,
-      tool: 'provider',
-      shadow: false,
-      keyed: false,
-      wide: true,
-      periodMs: RATE_PERIOD_MS,
-      gauges: [],
-    });
+    super(providerSpec(config.name, 'outage', false, RATE_PERIOD_MS));
     this.config = config;
     this.ledger = ledger;
     this.#onOutage = onOutage;
@@ -56,7 +46,7 @@ export class UpstreamFlow extends Limiter implements ScopeContext {
     return scope;
   }
 
-  override holdMs(_amountOf: unknown, nowMs: number): number {
+  override holdMs(_cost: unknown, nowMs: number): number {
     return this.breaker.holdMs(nowMs);
   }
 
