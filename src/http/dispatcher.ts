@@ -1,8 +1,13 @@
+import { createRequire } from 'node:module';
 import { createSecureContext, rootCertificates } from 'node:tls';
-import { type Dispatcher, EnvHttpProxyAgent, Pool } from 'undici';
+import type * as Undici from 'undici';
 import type { Upstream } from '../config/policy.ts';
 import type { Environment } from '../config/yaml/environment.ts';
 import { StartError } from './start-error.ts';
+
+// undici's index also loads fetch, WebSocket and its mocks, which take three times as long as the pool and 8 MB more.
+const require = createRequire(import.meta.url);
+const Pool: typeof Undici.Pool = require('undici/lib/dispatcher/pool.js');
 
 /** Forward proxies by the scheme of the upstream; empty for none. */
 export interface ForwardProxies {
@@ -30,12 +35,28 @@ function proxyUrl(env: Environment, name: string): string {
   const value = (env[name.toLowerCase()] || env[name] || '').trim();
   if (value === '') return '';
   const url = value.includes('://') ? value : `http://${value}`;
-  if (URL.canParse(url) && /^(?:https?|socks5?):/i.test(url)) return url;
+  if (isProxyUrl(url)) return url;
   // The value may hold a password, so it is not shown.
-  throw new StartError(`${name} is not a proxy address. Write it as http://host:port.`);
+  throw new StartError(
+    `${name} is not a proxy address. Write it as http://host:port, with any user and password percent-encoded.`,
+  );
 }
 
-export function createDispatcher({ url, caPem, timeouts }: Upstream, proxies: ForwardProxies): Dispatcher {
+function isProxyUrl(text: string): boolean {
+  try {
+    const { protocol, username, password } = new URL(text);
+    // undici would throw on a stray percent sign, and only at the first call.
+    decodeURIComponent(`${username}:${password}`);
+    return /^(?:https?|socks5):$/.test(protocol);
+  } catch {
+    return false;
+  }
+}
+
+export function createDispatcher(
+  { url, caPem, timeouts }: Upstream,
+  proxies: ForwardProxies,
+): Undici.Dispatcher {
   const connect = {
     timeout: timeouts.connectMs,
     // One context for all connections: building it from the root certificates takes tens of milliseconds.
@@ -44,6 +65,7 @@ export function createDispatcher({ url, caPem, timeouts }: Upstream, proxies: Fo
   const options = { connect, keepAliveTimeout: KEEP_ALIVE_MS, maxHeaderSize: MAX_ANSWER_HEAD_BYTES };
   const proxy = url.protocol === 'https:' ? proxies.httpsProxy : proxies.httpProxy;
   if (proxy === '') return new Pool(url.origin, options);
+  const { EnvHttpProxyAgent }: typeof Undici = require('undici');
   return new EnvHttpProxyAgent({
     ...options,
     ...proxies,

@@ -5,7 +5,7 @@ import type { Failure, ReportedLimit } from '../base/quota-terms.ts';
 import type { Attempt, Ending } from '../flow/call.ts';
 import type { AnswerReader } from '../providers/metering.ts';
 import type { Headers } from '../providers/provider.ts';
-import { headerText } from './headers.ts';
+import { joinedHeader } from './headers.ts';
 import { HeldAnswer } from './held-answer.ts';
 import type { HttpCall, Sending } from './http-call.ts';
 import { outgoingCall } from './outgoing.ts';
@@ -157,7 +157,7 @@ export class Exchange implements Dispatcher.DispatchHandler, Sending {
     if (succeeded)
       this.#reader = attempt.call.metering.readAnswer(headers, (failure) => attempt.slowDown(failure));
     // Withholding the usage chunk shortens the answer.
-    const length = succeeded && this.#asksForUsage ? '' : headerText(headers, 'content-length');
+    const length = succeeded && this.#asksForUsage ? '' : joinedHeader(headers, 'content-length');
     this.#relay = new Relay(attempt, controller, status, headers, length);
     attempt.answer(status, this.#limits(headers));
   }

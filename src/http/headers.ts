@@ -34,7 +34,7 @@ const NOT_FOR_CALLER = new Set([
   'x-headgate-queue-ms',
 ]);
 
-export function headerText(headers: Headers, name: string): string {
+export function joinedHeader(headers: Headers, name: string): string {
   const value = headers[name];
   return typeof value === 'string' ? value : (value?.join(', ') ?? '');
 }
@@ -42,7 +42,7 @@ export function headerText(headers: Headers, name: string): string {
 /** `plain` asks for an uncompressed answer, the only kind from which a chunk can be withheld. */
 export function headersForProvider(headers: Headers, plain: boolean): HeaderList {
   const list = endToEnd(headers, NOT_FOR_PROVIDER);
-  const encodings = plain ? 'identity' : readableEncodings(headerText(headers, 'accept-encoding'));
+  const encodings = plain ? 'identity' : readableEncodings(joinedHeader(headers, 'accept-encoding'));
   if (encodings !== '') list.push('accept-encoding', encodings);
   return list;
 }
@@ -65,7 +65,7 @@ function readableEncodings(accepted: string): string {
 }
 
 function endToEnd(headers: Headers, dropped: ReadonlySet<string>): HeaderList {
-  const connection = headerText(headers, 'connection');
+  const connection = joinedHeader(headers, 'connection');
   const named =
     connection === '' || connection === 'keep-alive'
       ? undefined

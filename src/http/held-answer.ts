@@ -1,6 +1,6 @@
 import type { Failure } from '../base/quota-terms.ts';
 import type { Headers, Provider } from '../providers/provider.ts';
-import { headerText } from './headers.ts';
+import { joinedHeader } from './headers.ts';
 import { parseJsonBody } from './json-body.ts';
 
 /** Room for a gateway's error page. Every call that waits for a retry may hold this much. */
@@ -33,7 +33,7 @@ export class HeldAnswer {
   }
 
   failure(provider: Provider): Failure | undefined {
-    const json = parseJsonBody(this.body(), headerText(this.headers, 'content-encoding'));
+    const json = parseJsonBody(this.body(), joinedHeader(this.headers, 'content-encoding'));
     return provider.failure(this.status, this.headers, json, Date.now());
   }
 }

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual } from 'node:util';
 import { systemClock } from '../base/clock.ts';
 import type { Policy } from '../config/policy.ts';
@@ -6,6 +7,7 @@ import type { Snapshot } from '../flow/events.ts';
 import { Pipeline } from '../flow/pipeline.ts';
 import type { Ledger } from '../limits/ledger.ts';
 import { MemoryLedger } from '../limits/memory-ledger.ts';
+import { RedisRefusal } from '../limits/redis/refusal.ts';
 import { createLogger, type Logger } from '../telemetry/logger.ts';
 import { Telemetry } from '../telemetry/telemetry.ts';
 import { forwardProxies } from './dispatcher.ts';
@@ -74,7 +76,11 @@ export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
     const deadlineMs = clock.nowMs() + graceMs;
     if (gateway.ready) {
       gateway.stopAccepting();
-      await pipeline.drain(graceMs);
+      // A call lost to an internal error never ends, and must not keep the process alive.
+      await Promise.race([
+        pipeline.drain(graceMs),
+        sleep(graceMs + LEAST_FLUSH_MS, undefined, { ref: false }),
+      ]);
     }
     closed ??= closeParts(Math.max(deadlineMs - clock.nowMs(), LEAST_FLUSH_MS));
     await closed;
@@ -112,7 +118,16 @@ export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
   };
 }
 
-async function openLedger(policy: Policy, _telemetry: Telemetry): Promise<Ledger> {
-  if (policy.redis === undefined) return new MemoryLedger(systemClock);
-  throw new StartError('This build cannot share limits through Redis. Remove "redis" from the config.');
+async function openLedger({ redis: settings }: Policy, telemetry: Telemetry): Promise<Ledger> {
+  if (settings === undefined) return new MemoryLedger(systemClock);
+  const { RedisLedger } = await import('../limits/redis/redis-ledger.ts');
+  try {
+    return await RedisLedger.connect({
+      settings,
+      clock: systemClock,
+      onState: (state) => telemetry.sharedLimits(state),
+    });
+  } catch (error) {
+    throw error instanceof RedisRefusal ? new StartError(error.message) : error;
+  }
 }

@@ -2,7 +2,7 @@ import type { IncomingMessage } from 'node:http';
 import { parse as parseQuery } from 'node:querystring';
 import type { CallFacts } from '../config/policy.ts';
 import { credentialOf } from './credential.ts';
-import { headerText } from './headers.ts';
+import { joinedHeader } from './headers.ts';
 import { parseJsonBody } from './json-body.ts';
 import type { Route } from './router.ts';
 
@@ -41,7 +41,7 @@ export class RequestFacts implements CallFacts {
   get body(): unknown {
     if (this.#json === undefined) return undefined;
     if (RequestFacts.#parsedFor !== this) {
-      RequestFacts.#parsed = parseJsonBody(this.#json, headerText(this.headers, 'content-encoding'));
+      RequestFacts.#parsed = parseJsonBody(this.#json, joinedHeader(this.headers, 'content-encoding'));
       RequestFacts.#parsedFor = this;
       if (RequestFacts.#parsed === undefined) this.#json = undefined;
     }

@@ -1,3 +1,4 @@
+import { unescape as percentDecode } from 'node:querystring';
 import type { Upstream } from '../config/policy.ts';
 import type { ForwardProxies } from './dispatcher.ts';
 import type { Problem } from './own-errors.ts';
@@ -11,8 +12,10 @@ export interface Route {
   readonly search: string;
 }
 
-/** Two dots as a whole segment, in every spelling that some server decodes. */
-const PARENT_SEGMENT = /(?:[/\\]|%(?:25)*(?:2f|5c))(?:\.|%(?:25)*2e){2}(?:$|[/\\;#%])/i;
+/** Two dots as a whole segment, with every separator that some server honours. */
+const PARENT_SEGMENT = /[/\\]\.\.(?:$|[/\\;#?%\s])/;
+/** Each server on the way may decode the path once more. */
+const DECODINGS = 3;
 
 const NOT_A_PATH: Problem = {
   code: 'bad_request',
@@ -38,7 +41,7 @@ export class Router {
 
   route(path: string, search: string): Route | Problem {
     if (!path.startsWith('/')) return NOT_A_PATH;
-    if (PARENT_SEGMENT.test(path)) return CLIMBS;
+    if (climbs(path)) return CLIMBS;
     const slash = path.indexOf('/', 1);
     const segment = slash === -1 ? path.slice(1) : path.slice(1, slash);
     const named = this.#links.get(segment);
@@ -69,6 +72,12 @@ export class Router {
     if (first === undefined) throw new Error('A policy has at least one upstream.');
     return first;
   }
+}
+
+function climbs(path: string): boolean {
+  let decoded = path;
+  for (let round = 0; round < DECODINGS && decoded.includes('%'); round++) decoded = percentDecode(decoded);
+  return PARENT_SEGMENT.test(decoded);
 }
 
 function withoutName({ settings }: UpstreamLink, path: string): string {

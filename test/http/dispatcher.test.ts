@@ -80,10 +80,11 @@ describeWith(['openssl'], 'an upstream with a private certificate', () => {
     expect((await send()).json().error.message).toMatch(new RegExp(`could not connect.*${cause}`));
   });
 
-  it('is not started with an unreadable HTTPS_PROXY, whose value stays hidden', async () => {
-    const started = setUp('', { tls, env: { HTTPS_PROXY: 'http://me:hunter2@' } });
-    await expect(started).rejects.toThrow(
-      /^HTTPS_PROXY is not a proxy address\. Write it as http:\/\/host:port\.$/,
-    );
-  });
+  it.each(['http://me:hunter2@', 'http://me:hunter2%@127.0.0.1:1', 'ftp://me:hunter2@127.0.0.1:1'])(
+    'is not started with HTTPS_PROXY=%s, whose value stays hidden',
+    async (value) => {
+      const started = setUp('', { tls, env: { HTTPS_PROXY: value } });
+      await expect(started).rejects.toThrow(/^HTTPS_PROXY is not a proxy address(?!.*hunter2)/);
+    },
+  );
 });

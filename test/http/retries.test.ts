@@ -155,6 +155,18 @@ describe('giving up', () => {
   });
 });
 
+describe('a rate-limit error inside a 200 stream', () => {
+  it('is passed on, never replayed, and holds back the next call', async () => {
+    const event = error('rate_limit_exceeded', 'Rate limit reached. Please try again in 1s.');
+    const { upstream, send } = await setUp(openai(), { answer: (call) => call.stream(event).end() });
+    expect((await send({ body: chat('first', { stream: true }) })).text).toContain(JSON.stringify(event));
+    await send({ body: chat('second') });
+    const [first, second] = upstream.calls;
+    expect(second.json()).toEqual(chat('second'));
+    expect(second.atMs - first.atMs).toBeGreaterThanOrEqual(1000);
+  });
+});
+
 describe('a quota of requests per minute', () => {
   it('is paced, not released at once', async () => {
     const { upstream, send } = await setUp(openai('quota: { limit: 600, period: 1m }'), {

@@ -1,4 +1,8 @@
+import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
+import { parsePolicy } from '../../src/config/load.ts';
+import { forwardProxies } from '../../src/http/dispatcher.ts';
+import { Router } from '../../src/http/router.ts';
 import { startTestProxy } from '../support/proxy.ts';
 import { startUpstream } from '../support/upstream.ts';
 import { answerAll, open, raw, setUp } from './client.ts';
@@ -46,6 +50,42 @@ describe('with one upstream', () => {
       headers: { 'x-headgate-error': 'bad_request' },
     });
     expect(upstream.calls).toHaveLength(0);
+  });
+
+  it('keeps every path that it accepts under the base, however often a server decodes it', () => {
+    const { upstreams } = parsePolicy('{}', { overrides: { upstream: 'http://127.0.0.1:1/team/v1' } });
+    const router = new Router(upstreams, forwardProxies({}));
+    const unit = fc.constantFrom(
+      '/',
+      '/',
+      '\\',
+      '.',
+      '..',
+      '%2e',
+      '%2F',
+      '%5c',
+      '%25',
+      '2e',
+      '%32',
+      '%65',
+      ';',
+      '#',
+      'v1',
+      'openai',
+    );
+    const decode = (path: string) =>
+      path.replace(/%([\da-f]{2})/gi, (_, hex) => String.fromCharCode(Number.parseInt(hex, 16)));
+    fc.assert(
+      fc.property(fc.string({ unit, maxLength: 7 }), (text) => {
+        const route = router.route(`/${text}`, '');
+        if ('code' in route) return;
+        const sent = route.link.pathFor(route.path);
+        for (const path of [sent, decode(sent), decode(decode(sent))]) {
+          expect(new URL(`http://127.0.0.1${path}`).pathname).toMatch(/^\/team\/v1(\/|$)/);
+        }
+      }),
+      { seed: 3, numRuns: 20_000 },
+    );
   });
 
   it('lets no request choose another host', async () => {
