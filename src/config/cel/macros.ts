@@ -3,9 +3,10 @@ import { isMissing, type Value } from './values.ts';
 
 type Step = (item: Value) => Value;
 
+const failed = (side: Value) => side !== undefined && typeof side !== 'boolean';
+
 /** CEL's `&&` and `||` once neither side is decisive: a failure outranks an absence, which outranks an answer. */
 export function undecided(a: Value, b: Value): Value {
-  const failed = (side: Value) => side !== undefined && typeof side !== 'boolean';
   if (failed(a) || failed(b)) return FAILED;
   return a === undefined ? a : b;
 }

@@ -6,6 +6,7 @@ import { patternOperation } from './pattern.ts';
 import {
   binaryOperator,
   elements,
+  functionOperation,
   isMissing,
   libraryOperation,
   member,
@@ -130,7 +131,7 @@ export class Program {
     const operands = args.map((arg) => this.#compile(arg, scope));
     if (name === 'has' && operands[0]) return present(operands[0]);
     if (name === 'size') return strict(sizeOperation(), operands);
-    return strict(libraryOperation(`${name}(${['a', 'b', 'c'].slice(0, args.length)})`), operands);
+    return strict(functionOperation(name, args.length), operands);
   }
 
   #method(name: string, receiver: ASTNode, args: readonly ASTNode[], scope: Scope): Run {

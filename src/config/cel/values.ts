@@ -82,6 +82,16 @@ export function binaryOperator(operator: string): Operation {
   }
 }
 
+const PARSES_TEXT = new Set(['int', 'uint', 'double', 'bool', 'duration', 'timestamp']);
+const LONGEST_PARSED_TEXT = 64;
+
+export function functionOperation(name: string, arity: number): Operation {
+  const general = libraryOperation(`${name}(${['a', 'b', 'c'].slice(0, arity)})`);
+  if (!PARSES_TEXT.has(name)) return general;
+  // The library's duration parser backtracks for minutes over a long run of digits.
+  return (a) => (typeof a === 'string' && a.length > LONGEST_PARSED_TEXT ? FAILED : general(a));
+}
+
 export function methodOperation(name: string, arity: number): Operation {
   const general = libraryOperation(`a.${name}(${['b', 'c'].slice(0, arity)})`);
   if (name === 'join') return general;

@@ -110,6 +110,12 @@ describe('an expression', () => {
     expect(match('body.matches("^(a+)+$")', { body: `${'a'.repeat(100_000)}!` })).toBe(false);
   });
 
+  it('converts short text only', () => {
+    const source = 'duration(body) > duration("1s")';
+    expect(match(source, { body: '90s' })).toBe(true);
+    expect(match(source, { body: '1s'.repeat(33) })).toBe(FAILED);
+  });
+
   it('fails, without throwing, on a body nested deeper than the stack', () => {
     const body = JSON.parse(`${'['.repeat(100_000)}${']'.repeat(100_000)}`);
     expect(match('body == [1]', { body })).toBe(FAILED);
