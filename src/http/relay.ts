@@ -25,6 +25,7 @@ export class Relay {
   readonly #source: Dispatcher.DispatchController;
   /** NaN when the length is not known. */
   #bytesLeft: number;
+  #lastChunk: Buffer | undefined;
 
   constructor(
     attempt: Attempt<HttpCall>,
@@ -43,18 +44,22 @@ export class Relay {
   }
 
   write(chunk: Buffer): void {
+    this.#bytesLeft -= chunk.length;
+    // The end follows at once. Paused here instead, a whole answer would look broken if the provider then hung up.
+    if (this.#bytesLeft === 0) {
+      this.#lastChunk = chunk;
+      return;
+    }
     let anyKeepsUp = false;
     for (const { reply } of this.#callers) {
       if (reply.write(chunk, this.#resume)) anyKeepsUp = true;
       else if (reply.open && reply.unsentBytes > MAX_LAG_BYTES) reply.cut();
     }
-    this.#bytesLeft -= chunk.length;
-    // Paused on its last byte, a whole answer would look broken if the provider then closed the connection.
-    if (!anyKeepsUp && this.#bytesLeft !== 0) this.#source.pause();
+    if (!anyKeepsUp) this.#source.pause();
   }
 
   end(last: Buffer | undefined): void {
-    for (const { reply } of this.#callers) reply.end(last);
+    for (const { reply } of this.#callers) reply.end(last ?? this.#lastChunk);
   }
 
   readonly #resume = (): void => this.#source.resume();
