@@ -80,7 +80,7 @@ export class Congestion {
     const isRate = mayBeRate && !this.#bout.isNoise(nowMs);
     const getsOwnPause = sent.attemptNumber >= ATTEMPTS_AT_RISK || (isRate && news !== 'stale');
     // Five waits span a minute's window, unless the upstream has never worked and its callers should hear sooner.
-    const growth = (isRate && this.#hasEverServed() ? 4 : 2) ** (sent.attemptNumber - 1);
+    const growth = (this.#hasEverServed() ? 4 : 2) ** (sent.attemptNumber - 1);
     pause.extend(news, failure.retryAfterMs, getsOwnPause ? growth : 1, nowMs);
     if (mayBeRate) this.#adjustPace(news, failure.unit, sent.tokens, nowMs);
     if (news !== 'stale') {

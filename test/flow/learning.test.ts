@@ -1,0 +1,114 @@
+import { expect, it } from 'vitest';
+import { RATE_LIMITED, startFlow, startsOf } from '../support/flow.ts';
+
+const MINUTE_MS = 60_000;
+const DAY_MS = 86_400_000;
+const report = (unit, limit, remaining, resetMs, periodMs) => ({ unit, limit, remaining, resetMs, periodMs });
+const reporting = (config = {}) =>
+  startFlow(config, { provider: (attempt, flow) => flow.serve(attempt, attempt.call.reports ?? []) });
+const learned = (flow) => flow.pipeline.snapshot().limits.filter(({ kind }) => kind === 'learned');
+
+function teach(flow, options) {
+  flow.submit(options);
+  flow.clock.advance(100);
+}
+
+it('sends a first handful at once, and ramps a flood up within seconds', () => {
+  const flow = reporting();
+  flow.submitMany(2000, { latencyMs: MINUTE_MS });
+  expect(flow.sent).toHaveLength(34);
+  flow.clock.advance(250);
+  expect(flow.sent.length).toBeLessThan(80);
+  flow.clock.advance(3000);
+  expect(flow.sent).toHaveLength(2000);
+});
+
+it('does not make a handful wait on each other under a low learned limit', () => {
+  const flow = reporting();
+  teach(flow, { reports: [report('requests', 60, 59, 1000)] });
+  expect(startsOf(flow.submitMany(5))).toEqual(Array(5).fill(100));
+});
+
+it.each([
+  ['a minute', report('requests', 10_000, 9999, 6), MINUTE_MS],
+  ['a day', report('requests', 10_000, 9999, 8640), DAY_MS],
+  ['a day', report('requests', 1000, 0, 5 * 3_600_000), DAY_MS],
+  ['a minute', report('requests', 1440, 1439, 60_000), MINUTE_MS],
+  ['a minute', report('tokens', 30_000, 0, 73_588), MINUTE_MS],
+  ['the stated period', report('requests', 50, 49, undefined, 10_000), 10_000],
+])('reads %s from %j', (_name, limit, periodMs) => {
+  const flow = reporting();
+  teach(flow, { reports: [limit] });
+  expect(learned(flow)).toMatchObject([{ limit: limit.limit, periodMs }]);
+});
+
+it('keeps a lightly used bucket at a minute, although `remaining` is rounded down', () => {
+  const flow = reporting();
+  for (let call = 0; call < 20; call++) teach(flow, { reports: [report('requests', 500, 497, 276)] });
+  expect(learned(flow)).toMatchObject([{ periodMs: MINUTE_MS }]);
+});
+
+it('finds a period shorter than a minute', () => {
+  const flow = reporting();
+  for (let call = 0; call < 60; call++) {
+    teach(flow, { reports: [report('requests', 100, 99 - (call % 20), 2000 - (call % 20) * 100)] });
+    flow.clock.advance(500);
+  }
+  expect(learned(flow)).toMatchObject([{ periodMs: 2000 }]);
+});
+
+it('learns for each credential and model apart', () => {
+  const flow = reporting();
+  teach(flow, { reports: [report('tokens', 6000, 0, MINUTE_MS)] });
+  const calls = [{}, { model: 'other' }, { credential: 'other' }].map((each) =>
+    flow.submit({ ...each, input: 100 }),
+  );
+  expect(startsOf(calls)).toEqual([undefined, 100, 100]);
+});
+
+it('takes calls sent since from what a report says is left', () => {
+  const flow = reporting();
+  flow.submit({ input: 1000, reports: [report('tokens', 100_000, 15_000, 51_000)] });
+  flow.submitMany(6, { input: 1000, latencyMs: MINUTE_MS });
+  flow.clock.advance(100);
+  // 15,000 left, less 6,000 in flight and the margin of 5,000.
+  expect(startsOf(flow.submitMany(5, { input: 1000 }))).toEqual([100, 100, 100, 100, undefined]);
+});
+
+it('ignores an older report that arrives after a newer one', () => {
+  const flow = reporting();
+  flow.submit({ latencyMs: 200, reports: [report('tokens', 90_000, 89_000, 667)] });
+  flow.submit({ latencyMs: 100, reports: [report('tokens', 60_000, 0, MINUTE_MS)] });
+  flow.clock.advance(200);
+  expect([learned(flow)[0].limit, flow.submit({ input: 1000 }).sentAtMs]).toEqual([60_000, []]);
+});
+
+it('only ever tightens a configured quota', () => {
+  const sentInAMinute = (limit) => {
+    const flow = reporting({ upstream: { quota: { limit: 600, period: '1m' } } });
+    flow.submitMany(2000, { reports: [report('requests', limit)] });
+    flow.clock.advance(MINUTE_MS - 1);
+    return Math.round(flow.sent.length / 100) * 100;
+  };
+  expect([sentInAMinute(6000), sentInAMinute(300)]).toEqual([600, 300]);
+});
+
+it('stops charging output caps once the headers show that the provider does not', () => {
+  const flow = reporting({
+    upstream: { quota: { tokens: 20_000, period: '1m' }, charging: { output: 'larger' } },
+  });
+  const call = { input: 165, cap: 4000 };
+  teach(flow, { ...call, reports: [report('tokens', 20_000, 19_832, 504)] });
+  expect(startsOf(flow.submitMany(20, call))).toEqual(Array(20).fill(100));
+});
+
+it('slows later calls after a rate-limit error inside a 200 stream', () => {
+  const provider = (attempt, flow) => {
+    if (flow.sent.length === 1) attempt.slowDown({ ...RATE_LIMITED, retryAfterMs: 3000 });
+    flow.serve(attempt);
+  };
+  const flow = startFlow({}, { provider });
+  const calls = flow.submitMany(2);
+  flow.clock.runUntilIdle();
+  expect([startsOf(calls), calls[0].outcome]).toEqual([[0, 3000], 'served']);
+});

@@ -1,0 +1,99 @@
+import { expect, it } from 'vitest';
+import { countOf, outcomesOf, startFlow } from '../support/flow.ts';
+
+const perUser = (rateLimit, rest = {}) => ({
+  rules: [{ name: 'users', rateLimit: { key: 'headers["x-user-id"]', ...rateLimit } }],
+  ...rest,
+});
+const user = (id, rest) => ({ headers: { 'x-user-id': id }, ...rest });
+
+it('makes one call of 30 presses in 5 s', () => {
+  const flow = startFlow(perUser({ limit: 1, period: '10s' }));
+  const presses = flow.submitEvery(5000 / 30, 30, user('a'));
+  expect([flow.sent.length, countOf(presses, 'rate_limited')]).toEqual([1, 29]);
+});
+
+it('passes five parallel calls under 5 a minute, and tells the sixth the true wait', () => {
+  const flow = startFlow(perUser({ limit: 5, period: '1m' }));
+  flow.submitMany(5, user('a'));
+  flow.clock.advance(59_000);
+  expect(flow.submit(user('a')).refusal).toMatchObject({ retryAfterMs: 1000, limitedBy: 'users.rateLimit' });
+  flow.clock.advance(1000);
+  flow.submitMany(6, user('a'));
+  expect(flow.sent).toHaveLength(10);
+});
+
+it('paces under the ceiling when a burst is set', () => {
+  const flow = startFlow(perUser({ limit: 6, period: '1m', burst: 1 }));
+  expect(flow.submitMany(3, user('a'))[2].refusal.retryAfterMs).toBeCloseTo(10_000);
+});
+
+it('spends nothing of one limit on a call that another refuses', () => {
+  const rateLimit = [
+    { limit: 1, period: '1s' },
+    { limit: 3, period: '1h' },
+  ];
+  const flow = startFlow({ rules: [{ name: 'both', rateLimit }] });
+  flow.submitEvery(100, 25);
+  expect(flow.sent).toHaveLength(3);
+});
+
+it('puts calls without the key in one bucket, and counts them', () => {
+  const flow = startFlow(perUser({ limit: 1, period: '1m' }));
+  const calls = [flow.submit(), flow.submit(user('')), flow.submit(user('a'))];
+  expect(outcomesOf(calls)).toEqual([undefined, 'rate_limited', undefined]);
+  expect(flow.faults.filter(([where]) => where === 'users.rateLimit')).toHaveLength(2);
+});
+
+it('keeps long keys apart', () => {
+  const flow = startFlow(perUser({ limit: 1, period: '1m' }));
+  for (const end of ['a', 'b', 'a']) flow.submit(user('x'.repeat(5000) + end));
+  expect(flow.sent).toHaveLength(2);
+});
+
+it('reserves tokens before the call, and gives back what it did not use', () => {
+  const flow = startFlow(perUser({ tokens: 1000, period: '1m' }));
+  const call = user('a', { input: 100, cap: 800, output: 50 });
+  expect(outcomesOf(flow.submitMany(2, call))).toEqual([undefined, 'rate_limited']);
+  flow.clock.advance(100);
+  expect(flow.submit(user('a', { input: 850 })).outcome).toBeUndefined();
+  expect(flow.submit(user('a', { input: 1 })).outcome).toBe('rate_limited');
+});
+
+it('clamps a reservation to the limit, and refuses only an input that can never fit', () => {
+  const flow = startFlow(perUser({ tokens: 100, period: '1m' }));
+  expect(flow.submit(user('a', { input: 10, cap: 4000 })).sentAtMs).toEqual([0]);
+  expect(flow.submit(user('b', { input: 101 })).outcome).toBe('too_large');
+});
+
+it('sends keys past maxKeys to one overflow bucket, and resets no live limit', () => {
+  const flow = startFlow(perUser({ limit: 2, period: '1m' }, { maxKeys: 3 }));
+  const passes = (id) => flow.submit(user(id)).outcome === undefined;
+  expect(['a', 'a', 'b', 'c'].map(passes)).toEqual([true, true, true, true]);
+  flow.clock.advance(30_000);
+  expect(['d', 'd', 'e', 'a', 'b'].map(passes)).toEqual([true, true, false, false, true]);
+  expect(flow.overflows).toEqual(['users.rateLimit', 'users.rateLimit']);
+  flow.clock.advance(30_000);
+  expect(passes('d')).toBe(false);
+  flow.clock.advance(30_000);
+  expect(['d', 'd', 'e', 'e'].map(passes)).toEqual([true, true, true, true]);
+});
+
+it('counts what shadow rules would do, and does none of it', () => {
+  const rules = [
+    { name: 'drop', rateLimit: { limit: 1, period: '1m' } },
+    { name: 'merge', debounce: { key: 'model', period: '1s' } },
+    { name: 'delay', throttle: { limit: 1, period: '1m' } },
+    { name: 'cap', concurrency: { limit: 2 } },
+  ];
+  const flow = startFlow({ rules: rules.map((rule) => ({ ...rule, shadow: true })) });
+  flow.submitMany(3);
+  expect(flow.sent).toHaveLength(3);
+  const count = (...what) => flow.acted.filter((each) => each.join() === [...what, true].join()).length;
+  expect([
+    count('drop', 'dropped'),
+    count('merge', 'merged'),
+    count('delay', 'delayed'),
+    count('cap', 'capped'),
+  ]).toEqual([2, 2, 2, 1]);
+});

@@ -1,0 +1,138 @@
+import { NO_TOKENS } from '../../src/base/quota-terms.ts';
+import { parsePolicy } from '../../src/config/load.ts';
+import { NO_EVENTS } from '../../src/flow/events.ts';
+import { Pipeline } from '../../src/flow/pipeline.ts';
+import { MemoryLedger } from '../../src/limits/memory-ledger.ts';
+import { seededRandom } from '../../src/simulate/seeded-random.ts';
+import { VirtualClock } from '../../src/simulate/virtual-clock.ts';
+
+/** A policy from a config object, whose `upstream` settings go to its one loopback upstream. */
+export function policyOf({ upstream = {}, ...config } = {}) {
+  const mock = {
+    url: 'http://127.0.0.1:9/v1',
+    provider: 'openai',
+    charging: { output: 'refunded' },
+    ...upstream,
+  };
+  return parsePolicy(JSON.stringify({ upstreams: { mock }, ...config }));
+}
+
+export const RATE_LIMITED = { kind: 'rateLimited', retryAfterMs: undefined, unit: undefined };
+export const OVERLOADED = { kind: 'overloaded', retryAfterMs: undefined, unit: undefined };
+
+/**
+ * A pipeline on the virtual clock. `provider(attempt, flow)` answers each attempt; by default it serves a call after
+ * its `latencyMs`. Each call records when it was sent and how it ended.
+ */
+export function startFlow(
+  config,
+  { provider, clock = new VirtualClock(), ledger = new MemoryLedger(clock) } = {},
+) {
+  const flow = { clock, ledger, calls: [], sent: [], acted: [], faults: [], overflows: [], outages: [] };
+  const timers = new Map();
+  flow.serve = (attempt, limits = []) => {
+    const { latencyMs, usage } = attempt.call;
+    const finish = () => {
+      timers.delete(attempt);
+      for (const caller of attempt.callers) caller.answeredBy = attempt.call;
+      attempt.answer(200, limits);
+      attempt.finish('complete', usage);
+    };
+    timers.set(attempt, clock.after(latencyMs, finish));
+  };
+  flow.fail = (attempt, failure, status = failure.kind === 'rateLimited' ? 429 : 503) => {
+    timers.set(
+      attempt,
+      clock.after(20, () => attempt.fail(status, failure, [])),
+    );
+  };
+  flow.pipeline = new Pipeline({
+    policy: policyOf(config),
+    ledger,
+    clock,
+    random: seededRandom(1),
+    transport: {
+      send(attempt) {
+        attempt.call.sentAtMs.push(clock.nowMs());
+        flow.sent.push(attempt.call);
+        if (provider) provider(attempt, flow);
+        else flow.serve(attempt);
+      },
+      cancel(attempt) {
+        timers.get(attempt)?.cancel();
+        attempt.finish('cancelled', undefined);
+      },
+      giveUp() {},
+      refuse(call, refusal) {
+        call.refusal = refusal;
+      },
+    },
+    events: {
+      ...NO_EVENTS,
+      ended(event, call) {
+        call.endings.push(event);
+        call.outcome = event.outcome;
+        call.endedAtMs = clock.nowMs();
+      },
+      acted: (...what) => flow.acted.push(what),
+      expressionFault: (...what) => flow.faults.push(what),
+      keyOverflow: (limit) => flow.overflows.push(limit),
+      outage: (_upstream, down) => flow.outages.push(down),
+    },
+  });
+  flow.submit = (options = {}) => {
+    const call = makeCall(options, flow.calls.length);
+    flow.calls.push(call);
+    call.ticket = flow.pipeline.submit(call);
+    return call;
+  };
+  flow.submitMany = (count, options) => Array.from({ length: count }, () => flow.submit(options));
+  flow.submitEvery = (everyMs, count, options) =>
+    Array.from({ length: count }, (_, index) => {
+      if (index > 0) clock.advance(everyMs);
+      return flow.submit(options);
+    });
+  flow.reload = (next) => flow.pipeline.reload(policyOf(next));
+  flow.attemptTimesMs = () => flow.calls.flatMap((call) => call.sentAtMs).sort((a, b) => a - b);
+  return flow;
+}
+
+function makeCall(options, index) {
+  const { tenant, headers = {}, model = 'model', credential = 'key', input = 0, cap, output = 0 } = options;
+  return {
+    facts: {
+      headers: tenant === undefined ? headers : { ...headers, 'x-tenant-id': tenant },
+      body: {},
+      query: {},
+      path: '/v1/chat/completions',
+      method: 'POST',
+      model,
+      upstream: 'mock',
+      tenant: '',
+      credential,
+    },
+    estimate: {
+      ...NO_TOKENS,
+      inputTokens: input,
+      leastInputTokens: input,
+      outputCapTokens: cap,
+      expectedOutputTokens: output,
+    },
+    usage: { inputTokens: input, cacheReadTokens: 0, outputTokens: output },
+    usesQuota: true,
+    repeatable: true,
+    resent: false,
+    bytes: 100,
+    latencyMs: 100,
+    mergeIdentity: () => model,
+    fingerprint: () => options.text ?? String(index),
+    sentAtMs: [],
+    endings: [],
+    ...options,
+  };
+}
+
+export const startsOf = (calls) =>
+  calls.map((call) => (call.sentAtMs.length ? Math.round(call.sentAtMs[0]) : undefined));
+export const outcomesOf = (calls) => calls.map((call) => call.outcome);
+export const countOf = (calls, outcome) => calls.filter((call) => call.outcome === outcome).length;
