@@ -16,11 +16,6 @@ export class Heap<Item extends HeapItem> {
     return this.#items.length;
   }
 
-  /** In no particular order. */
-  get items(): readonly Item[] {
-    return this.#items;
-  }
-
   peek(): Item | undefined {
     return this.#items[0];
   }

@@ -1,6 +1,7 @@
 import type { Clock, Random } from '../base/clock.ts';
 import type { Backlog } from './backlog.ts';
 import type { Call, Transport } from './call.ts';
+import type { Census } from './census.ts';
 import type { FlowEvents } from './events.ts';
 import type { Plan } from './plan.ts';
 import type { Resumptions } from './resumptions.ts';
@@ -14,6 +15,8 @@ export interface Context<C extends Call> {
   readonly events: FlowEvents<C>;
   readonly scheduler: Scheduler;
   readonly backlog: Backlog;
+  /** By upstream, kept after a reload removes one, since its calls live on. */
+  readonly censuses: Map<string, Census>;
   plan: Plan;
   callEnded(): void;
 }

@@ -109,7 +109,10 @@ export interface LimitSnapshot {
   readonly periodMs: number | undefined;
   readonly keyed: boolean;
   readonly shadow: boolean;
-  /** What this process charged in the last period, or the slots that it holds, over all keys. */
+  /**
+   * What this process charged in the last period, or the slots that it holds, over all keys. For a learned limit of
+   * more than a minute, what everyone on the credential has spent.
+   */
   readonly used: number;
 }
 

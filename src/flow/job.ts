@@ -1,9 +1,9 @@
-import type { Timer } from '../base/clock.ts';
 import type { Failure, Usage } from '../base/quota-terms.ts';
 import { type Attempted, RunningAttempt } from './attempt.ts';
 import { backoffMs } from './backoff.ts';
 import type { Call, Ending } from './call.ts';
 import type { Caller, Work } from './caller.ts';
+import type { JobState } from './census.ts';
 import type { JobContext } from './context.ts';
 import { type CallLabels, NO_EVENTS, type Outcome } from './events.ts';
 import type { Limiter, Need } from './limiter.ts';
@@ -15,6 +15,7 @@ import type { Schedulable, Turn } from './scheduler.ts';
 import type { Service } from './service.ts';
 import { Terms } from './terms.ts';
 import { NO_WORK, OWN_CHARGING } from './token-cost.ts';
+import { Wait } from './wait.ts';
 
 const UNANSWERED: Readonly<Record<Exclude<Ending, 'complete'>, Outcome>> = {
   cancelled: 'cancelled',
@@ -24,7 +25,7 @@ const UNANSWERED: Readonly<Record<Exclude<Ending, 'complete'>, Outcome>> = {
 
 /** One call to the provider, through all its waits and attempts, and the callers that wait for its answer. */
 export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
-  state: 'debouncing' | 'queued' | 'running' | 'backoff' | 'ended' = 'debouncing';
+  state: JobState = 'debouncing';
   /** The newest caller, whose call is the one sent. */
   winner: Caller<C>;
   terms: Terms;
@@ -42,9 +43,8 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
   onEnded: (() => void) | undefined;
   readonly #context: JobContext<C, Job<C>>;
   #holder: Limiter | undefined;
-  #timer: Timer | undefined;
+  #wait: Wait | undefined;
   #waitedMs = 0;
-  #waitingSinceMs: number | undefined;
   #attempt: RunningAttempt<C> | undefined;
   #failure: Failure | undefined;
   /** Held until the job ends: the first attempt's, for its throttles, and those of shadow limits. */
@@ -71,6 +71,10 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
     return this.winner.labels;
   }
 
+  get upstream(): string {
+    return this.winner.labels.upstream;
+  }
+
   get tenant(): string {
     return this.winner.tenant;
   }
@@ -91,6 +95,10 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
     return this.queuedAtMs + this.terms.startTimeoutMs;
   }
 
+  get #census() {
+    return this.terms.upstream.flow.census;
+  }
+
   standing(): number {
     if (!this.isRetry) return 0;
     const { scope, upstream } = this.terms;
@@ -100,8 +108,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
   }
 
   queueMs(): number {
-    const sinceMs = this.#waitingSinceMs;
-    return this.#waitedMs + (sinceMs === undefined ? 0 : this.#context.clock.nowMs() - sinceMs);
+    return this.#waitedMs + (this.#wait?.lastedMs ?? 0);
   }
 
   waitingCalls(): readonly C[] {
@@ -113,6 +120,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
   join(caller: Caller<C>): void {
     caller.job = this;
     this.callers.add(caller);
+    if (this.state === 'debouncing') this.#census.byState.debouncing++;
   }
 
   /** Counts its callers against the queue's bounds, which may refuse any of them. */
@@ -132,7 +140,6 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
   /** Takes a waiting job out of the queue and puts it back under the plan now in force. */
   requeue(): void {
     this.#context.scheduler.withdraw(this);
-    this.#setTimer(undefined);
     this.#enqueue(this.orderMs);
   }
 
@@ -145,15 +152,10 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
       this.#holder = by;
       this.limitedBy = by.spec.name;
     }
-    if (this.#timer !== undefined) return;
-    const { clock, scheduler } = this.#context;
-    this.#beginWaiting();
-    this.#setTimer(
-      clock.after(this.deadlineMs - clock.nowMs(), () =>
-        this.hopeless(scheduler.holderOf(this) ?? this.#holder),
-      ),
+    if (this.#wait !== undefined) return;
+    this.#beginWaiting(this.deadlineMs, () =>
+      this.hopeless(this.#context.scheduler.holderOf(this) ?? this.#holder),
     );
-    this.holdCallers();
   }
 
   hopeless(by: Limiter | undefined, waitMs?: number): void {
@@ -171,7 +173,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
     const withinHeadroom = this.standing() < 0;
     this.#endWaiting();
     for (const caller of this.callers) backlog.remove(caller);
-    this.state = 'running';
+    this.#enter('running');
     this.attempts++;
     this.terms.upstream.flow.started(withinHeadroom, nowMs);
     if (this.#failure === undefined) this.#started(reservation, service);
@@ -184,7 +186,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
     const { clock, random } = this.#context;
     const { flow } = this.terms.upstream;
     this.#failure = failure;
-    this.state = 'backoff';
+    this.#enter('backoff');
     const waitMs = Math.max(failure.retryAfterMs ?? 0, pauseMs ?? backoffMs(failure, this.attempts, random));
     if (this.#stopping) this.refuse(SHUTTING_DOWN);
     if (this.callers.size === 0) {
@@ -196,14 +198,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
     ) {
       this.#giveUp();
     } else {
-      this.#beginWaiting();
-      this.#setTimer(
-        clock.after(waitMs, () => {
-          this.#timer = undefined;
-          this.#enqueue();
-        }),
-      );
-      this.holdCallers();
+      this.#beginWaiting(clock.nowMs() + waitMs, () => this.#enqueue());
     }
   }
 
@@ -239,7 +234,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
   }
 
   drop(caller: Caller<C>): void {
-    this.callers.delete(caller);
+    if (this.callers.delete(caller) && this.state === 'debouncing') this.#census.byState.debouncing--;
     if (this.callers.size === 0) this.#end('abandoned');
   }
 
@@ -256,16 +251,14 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
 
   #enqueue(retryOrderMs = this.#context.clock.nowMs()): void {
     const { plan, scheduler } = this.#context;
+    this.#endWaiting();
     if (this.terms.plan !== plan) {
       // A call that was accepted for an upstream still goes there after a reload has removed it.
-      const upstream = plan.upstreams.get(this.labels.upstream) ?? this.terms.upstream;
-      const wasWaiting = this.#waitingSinceMs !== undefined;
-      this.#endWaiting();
+      const upstream = plan.upstreams.get(this.upstream) ?? this.terms.upstream;
       this.terms = new Terms(plan, upstream, this.call, NO_EVENTS);
-      if (wasWaiting) this.#beginWaiting();
     }
     const { admission, headStartMs } = this.terms;
-    this.state = 'queued';
+    this.#enter('queued');
     this.needs = this.isRetry
       ? admission.filter(({ limiter }) => limiter.spec.tool !== 'throttle')
       : admission;
@@ -296,7 +289,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
   #end(outcome: Outcome, usage?: Usage, charged: Usage | null = NO_WORK): void {
     if (this.state === 'ended') return;
     const { jobs, scheduler } = this.#context;
-    this.state = 'ended';
+    this.#enter('ended');
     this.#endWaiting();
     jobs.delete(this);
     this.onEnded?.();
@@ -314,22 +307,22 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
     scheduler.withdraw(this);
   }
 
-  #beginWaiting(): void {
-    if (this.#waitingSinceMs !== undefined) return;
-    this.#waitingSinceMs = this.#context.clock.nowMs();
-    this.terms.upstream.flow.waiting++;
+  #enter(state: JobState): void {
+    const { byState } = this.#census;
+    byState[this.state] -= this.state === 'debouncing' ? this.callers.size : 1;
+    byState[state]++;
+    this.state = state;
+  }
+
+  #beginWaiting(untilMs: number, then: () => void): void {
+    const { tenant, labels, queuedAtMs, call, isRetry } = this;
+    const counted = { tenant, tenantLabel: labels.tenant, queuedAtMs, bytes: call.bytes, isRetry };
+    this.#wait = new Wait(counted, this.#census, this.#context.clock, untilMs, then);
+    this.holdCallers();
   }
 
   #endWaiting(): void {
-    this.#setTimer(undefined);
-    if (this.#waitingSinceMs === undefined) return;
-    this.#waitedMs = this.queueMs();
-    this.#waitingSinceMs = undefined;
-    this.terms.upstream.flow.waiting--;
-  }
-
-  #setTimer(timer: Timer | undefined): void {
-    this.#timer?.cancel();
-    this.#timer = timer;
+    this.#waitedMs += this.#wait?.end() ?? 0;
+    this.#wait = undefined;
   }
 }

@@ -5,6 +5,7 @@ import { limitIdOf } from '../limits/shapes.ts';
 import { Backlog } from './backlog.ts';
 import type { Call, Ticket, Transport } from './call.ts';
 import { Caller } from './caller.ts';
+import { Census } from './census.ts';
 import type { JobContext } from './context.ts';
 import { Debouncer } from './debouncer.ts';
 import type { FlowEvents, Snapshot } from './events.ts';
@@ -27,14 +28,29 @@ export interface PipelineParts<C extends Call> {
   readonly events: FlowEvents<C>;
 }
 
+class Drain {
+  /** A second request to stop may bring a shorter grace. */
+  readonly graces: Timer[] = [];
+  #resolve = () => {};
+  readonly done = new Promise<void>((resolve) => {
+    this.#resolve = resolve;
+  });
+
+  finish(): void {
+    for (const grace of this.graces) grace.cancel();
+    this.#resolve();
+  }
+}
+
 /** The way of every call: rateLimit, debounce, the fair queue, then throttle, concurrency and quota as one step. */
 export class Pipeline<C extends Call> {
   readonly #context: JobContext<C, Job<C>>;
   readonly #debouncer: Debouncer<C>;
   readonly #ledger: Ledger;
+  readonly #censuses = new Map<string, Census>();
   #arrivals = 0;
   #liveCalls = 0;
-  #drain: { readonly done: Promise<void>; finish(): void; readonly grace: Timer } | undefined;
+  #drain: Drain | undefined;
 
   constructor({ policy, ledger, clock, random, transport, events }: PipelineParts<C>) {
     this.#ledger = ledger;
@@ -46,6 +62,7 @@ export class Pipeline<C extends Call> {
       scheduler: new Scheduler(ledger, clock),
       backlog: new Backlog(),
       resumptions: new Resumptions(),
+      censuses: this.#censuses,
       jobs: new Set(),
       plan: this.#plan(policy, undefined),
       callEnded: () => {
@@ -99,24 +116,15 @@ export class Pipeline<C extends Call> {
 
   /** Refuses new calls and releases debounced ones. After `graceMs` it refuses what waits and cancels what runs. */
   drain(graceMs: number): Promise<void> {
-    if (this.#drain !== undefined) return this.#drain.done;
     const { clock, jobs, scheduler } = this.#context;
-    const grace = clock.after(graceMs, () =>
-      scheduler.batch(() => {
-        for (const job of jobs) job.stop();
-      }),
-    );
-    let finish = () => {};
-    const done = new Promise<void>((resolve) => {
-      finish = () => {
-        grace.cancel();
-        resolve();
-      };
-    });
-    this.#drain = { done, finish, grace };
+    this.#drain ??= new Drain();
+    const stopAll = () => {
+      for (const job of jobs) job.stop();
+    };
+    this.#drain.graces.push(clock.after(graceMs, () => scheduler.batch(stopAll)));
     this.#debouncer.releaseAll();
-    if (this.#liveCalls === 0) finish();
-    return done;
+    if (this.#liveCalls === 0) this.#drain.finish();
+    return this.#drain.done;
   }
 
   #countShadows(caller: Caller<C>, { shadows, shadowDebounces = [] }: Terms): void {
@@ -161,11 +169,13 @@ export class Pipeline<C extends Call> {
       );
     };
     this.#ledger.configure({ freed, overflowed }, policy.maxKeys);
-    const outage = (name: string, down: boolean) => this.#context.events.outage(name, down);
-    return new Plan(
-      policy,
-      previous,
-      (each) => new UpstreamFlow(each, this.#ledger, (down) => outage(each.name, down)),
-    );
+    return new Plan(policy, previous, (upstream) => {
+      const { name } = upstream;
+      const census = this.#censuses.get(name) ?? new Census();
+      this.#censuses.set(name, census);
+      return new UpstreamFlow(upstream, this.#ledger, census, (down) =>
+        this.#context.events.outage(name, down),
+      );
+    });
   }
 }

@@ -1,7 +1,7 @@
 import type { Clock } from '../base/clock.ts';
 import type { Decision, Ledger } from '../limits/ledger.ts';
 import { isTokens, type Limiter, type Need } from './limiter.ts';
-import { FairQueue } from './queue/fair-queue.ts';
+import { FairQueue, type Holder } from './queue/fair-queue.ts';
 import { type Entry, type Gate, stops, type Waiter } from './queue/parts.ts';
 import type { Books, Line, Reservation } from './reservation.ts';
 import { Service } from './service.ts';
@@ -82,6 +82,10 @@ export class Scheduler implements Books {
   holderOf(job: Schedulable): Limiter | undefined {
     const entry = job.turn?.entry;
     return entry && this.#queue.holderOf(entry)?.need.limiter;
+  }
+
+  holders(): Iterable<Holder> {
+    return this.#queue.holders();
   }
 
   /** Capacity came back. Takes effect at the next `pump`. */

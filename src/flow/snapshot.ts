@@ -1,75 +1,65 @@
 import { MINUTE_MS } from '../limits/shapes.ts';
 import { LONGEST_KEY } from './bounded-key.ts';
 import type { Call } from './call.ts';
-import type { JobContext } from './context.ts';
+import type { Census, Counted } from './census.ts';
+import type { Context } from './context.ts';
 import type { LimitSnapshot, Snapshot, TenantSnapshot, UpstreamSnapshot } from './events.ts';
-import type { Job } from './job.ts';
 import type { Limiter } from './limiter.ts';
 import type { Scope } from './provider/scope.ts';
 import type { UpstreamFlow } from './provider/upstream-flow.ts';
 
 const MOST_SCOPES_LISTED = 100;
 
-type Mutable<T> = { -readonly [Key in keyof T]: T[Key] };
-type UpstreamTally = Mutable<UpstreamSnapshot> & { waitingBy: Map<string, number> };
-
-export function takeSnapshot<C extends Call>(context: JobContext<C, Job<C>>, draining: boolean): Snapshot {
-  const { plan, scheduler, backlog } = context;
+export function takeSnapshot<C extends Call>(context: Context<C>, draining: boolean): Snapshot {
+  const { plan, scheduler, backlog, censuses } = context;
   const nowMs = context.clock.nowMs();
-  const flows = [...plan.upstreams.values()].map(({ flow }) => flow);
-  const upstreams = new Map(flows.map((flow) => [flow.config.name, emptyTally(flow, nowMs)]));
-  const tenants = new Map<string, Mutable<TenantSnapshot>>();
-  for (const job of context.jobs) {
-    const upstream = upstreams.get(job.labels.upstream) ?? emptyTally(job.terms.upstream.flow, nowMs);
-    upstreams.set(upstream.name, upstream);
-    if (job.state === 'running') upstream.inFlight++;
-    else if (job.state === 'debouncing') upstream.debouncing += job.callers.size;
-    else {
-      const ageMs = nowMs - job.queuedAtMs;
-      const holder =
-        job.state === 'backoff' ? 'retry' : (scheduler.holderOf(job)?.spec.name ?? job.limitedBy);
-      upstream.waiting++;
-      if (job.isRetry) upstream.retrying++;
-      upstream.oldestAgeMs = Math.max(upstream.oldestAgeMs, ageMs);
-      if (holder !== undefined) upstream.waitingBy.set(holder, (upstream.waitingBy.get(holder) ?? 0) + 1);
-      const tenant = tenants.get(job.tenant) ?? {
-        tenant: job.labels.tenant,
-        waiting: 0,
-        bytes: 0,
-        oldestAgeMs: 0,
-      };
-      tenants.set(job.tenant, tenant);
-      tenant.waiting++;
-      tenant.bytes += job.call.bytes;
-      tenant.oldestAgeMs = Math.max(tenant.oldestAgeMs, ageMs);
+  const holders = [...scheduler.holders()];
+  const upstreams: UpstreamSnapshot[] = [];
+  const tenants = new Map<string, TenantSnapshot>();
+  for (const [name, census] of censuses) {
+    const flow = plan.upstreams.get(name)?.flow;
+    const { running, debouncing, backoff } = census.byState;
+    if (flow === undefined && running + debouncing + census.waiting === 0) continue;
+    const waitingBy = new Map<string, number>(backoff > 0 ? [['retry', backoff]] : []);
+    for (const { upstream, limit, calls } of holders) {
+      if (upstream === name) waitingBy.set(limit, (waitingBy.get(limit) ?? 0) + calls);
     }
+    upstreams.push({
+      name,
+      inFlight: running,
+      waiting: census.waiting,
+      retrying: census.retrying,
+      debouncing,
+      oldestAgeMs: addTenants(tenants, census, nowMs),
+      waitingBy,
+      startsPerSecond: flow?.startsPerSecond(nowMs) ?? 0,
+      headroomUsed: flow?.headroomUsed(nowMs) ?? 0,
+      down: flow?.isDown(nowMs) ?? false,
+    });
   }
+  const scopes = [...plan.upstreams.values()].flatMap(({ flow }) => recentScopes(flow));
   const limits = [
     ...[...plan.limiters.values()].flatMap((limiter) => configuredLimits(limiter, nowMs)),
-    ...flows.flatMap((flow) => recentScopes(flow).flatMap((scope) => learnedLimits(scope, nowMs))),
+    ...scopes.flatMap((scope) => learnedLimits(scope, nowMs)),
   ];
-  return {
-    upstreams: [...upstreams.values()],
-    limits,
-    tenants: [...tenants.values()],
-    heldBytes: backlog.bytes,
-    draining,
-  };
+  return { upstreams, limits, tenants: [...tenants.values()], heldBytes: backlog.bytes, draining };
 }
 
-function emptyTally(flow: UpstreamFlow, nowMs: number): UpstreamTally {
-  return {
-    name: flow.config.name,
-    inFlight: 0,
-    waiting: 0,
-    retrying: 0,
-    debouncing: 0,
-    oldestAgeMs: 0,
-    waitingBy: new Map(),
-    startsPerSecond: flow.startsPerSecond(nowMs),
-    headroomUsed: flow.headroomUsed,
-    down: flow.isDown(nowMs),
-  };
+/** Returns the age of the oldest call among them. */
+function addTenants(tenants: Map<string, TenantSnapshot>, census: Census, nowMs: number): number {
+  let oldestAgeMs = 0;
+  for (const [key, { calls, bytes }] of census.tenants) {
+    const { tenantLabel, queuedAtMs } = calls.peek() as Counted;
+    const elsewhere = tenants.get(key);
+    oldestAgeMs = Math.max(oldestAgeMs, nowMs - queuedAtMs);
+    tenants.set(key, {
+      tenant: tenantLabel,
+      waiting: calls.size + (elsewhere?.waiting ?? 0),
+      bytes: bytes + (elsewhere?.bytes ?? 0),
+      oldestAgeMs: Math.max(nowMs - queuedAtMs, elsewhere?.oldestAgeMs ?? 0),
+    });
+  }
+  return oldestAgeMs;
 }
 
 function configuredLimits(limiter: Limiter, nowMs: number): LimitSnapshot[] {

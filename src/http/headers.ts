@@ -53,7 +53,8 @@ export function headersForCaller(headers: Headers, passage: Passage): HeaderList
 
 export function withPassage(list: HeaderList, { queueMs, attempts, limitedBy }: Passage): HeaderList {
   list.push('x-headgate-queue-ms', `${Math.round(queueMs)}`, 'x-headgate-attempts', `${attempts}`);
-  if (limitedBy !== undefined) list.push('x-headgate-limited-by', limitedBy);
+  if (limitedBy !== undefined)
+    list.push('x-headgate-limited-by', limitedBy.replace(/[^ -~]+/g, encodeURIComponent));
   return list;
 }
 

@@ -2,6 +2,7 @@ import { LRUCache } from 'lru-cache';
 import type { Upstream } from '../../config/policy.ts';
 import type { Ledger } from '../../limits/ledger.ts';
 import { boundedKey } from '../bounded-key.ts';
+import type { Census } from '../census.ts';
 import { Limiter, type Need, providerSpec } from '../limiter.ts';
 import { Breaker } from './breaker.ts';
 import { Scope, type ScopeContext } from './scope.ts';
@@ -19,18 +20,18 @@ export class UpstreamFlow extends Limiter implements ScopeContext {
   readonly need: Need = { limiter: this, key: undefined };
   readonly breaker = new Breaker(this);
   readonly scopes = new LRUCache<string, Scope>({ maxSize: MOST_SCOPES, sizeCalculation: () => 1 });
-  /** Calls in the queue or between attempts. */
-  waiting = 0;
+  readonly census: Census;
   served = false;
   readonly #downBreakers = new Set<Breaker>();
   readonly #onOutage: (down: boolean) => void;
   #lastScope: Scope | undefined;
   #headroomSpent = 0;
 
-  constructor(config: Upstream, ledger: Ledger, onOutage: (down: boolean) => void) {
+  constructor(config: Upstream, ledger: Ledger, census: Census, onOutage: (down: boolean) => void) {
     super(providerSpec(config.name, 'outage', false, RATE_PERIOD_MS));
     this.config = config;
     this.ledger = ledger;
+    this.census = census;
     this.#onOutage = onOutage;
   }
 
@@ -55,7 +56,8 @@ export class UpstreamFlow extends Limiter implements ScopeContext {
     return this.config.retry.headroom > 0 && this.#headroomSpent + 1 <= this.#headroomSize + 1e-9;
   }
 
-  get headroomUsed(): number {
+  headroomUsed(nowMs: number): number {
+    if (this.used('requests', nowMs) === 0) return 0;
     return Math.min(1, this.#headroomSpent / Math.max(1, this.#headroomSize - 1));
   }
 
@@ -80,7 +82,7 @@ export class UpstreamFlow extends Limiter implements ScopeContext {
   }
 
   waitingCalls(): number {
-    return this.waiting;
+    return this.census.waiting;
   }
 
   hasEverServed(): boolean {

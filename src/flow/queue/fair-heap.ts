@@ -41,10 +41,6 @@ export class FairHeap<Item extends TenantItem> {
     return this.#groups.size === 0;
   }
 
-  *items(): Iterable<Item> {
-    for (const group of this.#groups.values()) yield* group.items.items;
-  }
-
   add(item: Item): void {
     let group = this.#groups.get(item.tenant);
     if (group === undefined) {

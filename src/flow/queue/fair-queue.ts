@@ -1,10 +1,21 @@
 import { Gates } from './gates.ts';
 import { type Entry, type Gate, Lane, precedes, Route, stops, type Waiter } from './parts.ts';
 import { Shares } from './shares.ts';
-import { Sidings } from './sidings.ts';
+import { countParked, Sidings } from './sidings.ts';
 
 /** A route is re-sorted when its bottleneck changes, so two limits that take turns must not change it each time. */
 const BOTTLENECK_MEMORY_MS = 5000;
+
+/** How many of one upstream's calls a limit holds. */
+export interface Holder {
+  readonly upstream: string;
+  readonly limit: string;
+  readonly calls: number;
+}
+
+function isClosed<W extends Waiter>(gate: Gate<W>): boolean {
+  return gate.closedFor !== undefined && !gate.kept;
+}
 
 /** Knows whose turn it is. It never looks at a call that stands behind a closed gate. */
 export class FairQueue<W extends Waiter> {
@@ -35,7 +46,7 @@ export class FairQueue<W extends Waiter> {
     let route = this.#routes.get(routeId);
     if (route === undefined) {
       const wideGates = gates.filter((gate) => gate.wide);
-      route = new Route(routeId, wideGates, this.#commonShares);
+      route = new Route(routeId, waiter.upstream, wideGates, this.#commonShares);
       this.#routes.set(routeId, route);
     }
     route.users++;
@@ -82,6 +93,7 @@ export class FairQueue<W extends Waiter> {
     entry.lane = undefined;
     if (lane.entries.size > 1) {
       lane.entries.remove(entry);
+      countParked(lane.siding, -1);
       (lane.siding?.lanes ?? route.ready).update(lane);
     } else {
       if (lane.siding === undefined) route.ready.remove(lane);
@@ -97,6 +109,7 @@ export class FairQueue<W extends Waiter> {
     const { lane } = entry;
     lane.entries.add(entry);
     if (lane.entries.size > 1) {
+      countParked(lane.siding, 1);
       (lane.siding?.lanes ?? route.ready).update(lane);
     } else {
       route.lanes.set(lane.id, lane);
@@ -110,8 +123,7 @@ export class FairQueue<W extends Waiter> {
     for (let parked = true; parked; ) {
       parked = false;
       for (const route of this.#routes.values()) {
-        for (const gate of route.gates)
-          if (gate.closedFor && !gate.kept) this.#noteBottleneck(route, gate, nowMs);
+        for (const gate of route.gates) if (isClosed(gate)) this.#noteBottleneck(route, gate, nowMs);
         while (this.#parkHead(route)) parked = true;
       }
     }
@@ -141,8 +153,20 @@ export class FairQueue<W extends Waiter> {
 
   /** The gate that holds a call now, its own keys first. */
   holderOf(entry: Entry<W>): Gate<W> | undefined {
-    const isClosed = (gate: Gate<W>) => gate.closedFor !== undefined && !gate.kept;
     return entry.lane?.siding?.gate ?? entry.gates.findLast(isClosed) ?? entry.route.bottleneck;
+  }
+
+  *holders(): Iterable<Holder> {
+    for (const { upstream, gates, bottleneck, parkedCalls, users } of this.#routes.values()) {
+      let unparked = users;
+      for (const [limiter, calls] of parkedCalls) {
+        unparked -= calls;
+        yield { upstream, limit: limiter.spec.name, calls };
+      }
+      const gate = gates.findLast(isClosed) ?? bottleneck;
+      if (unparked > 0 && gate !== undefined)
+        yield { upstream, limit: gate.need.limiter.spec.name, calls: unparked };
+    }
   }
 
   #parkHead(route: Route<W>): boolean {
@@ -158,7 +182,7 @@ export class FairQueue<W extends Waiter> {
     const { bottleneck } = route;
     if (bottleneck !== gate) {
       if (bottleneck !== undefined && nowMs - route.bottleneckSeenAtMs < BOTTLENECK_MEMORY_MS) return;
-      if (bottleneck?.closedFor !== undefined && !bottleneck.kept) return;
+      if (bottleneck !== undefined && isClosed(bottleneck)) return;
       route.bottleneck = gate;
       route.shares = gate.shares;
     }

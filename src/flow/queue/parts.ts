@@ -1,11 +1,12 @@
 import type { Timer } from '../../base/clock.ts';
 import { Heap } from '../../base/heap.ts';
-import type { Need } from '../limiter.ts';
+import type { Limiter, Need } from '../limiter.ts';
 import { FairHeap, isOlder } from './fair-heap.ts';
 import { Shares } from './shares.ts';
 
 /** What the queue needs to know of a call. */
 export interface Waiter {
+  readonly upstream: string;
   readonly tenant: string;
   readonly orderMs: number;
   readonly sequence: number;
@@ -49,8 +50,10 @@ export class Gate<W extends Waiter> {
 /** All waiting calls that need the same wide gates. There are few routes, however many calls and tenants. */
 export class Route<W extends Waiter> {
   readonly id: string;
+  readonly upstream: string;
   readonly gates: readonly Gate<W>[];
   readonly lanes = new Map<string, Lane<W>>();
+  readonly parkedCalls = new Map<Limiter, number>();
   /** The lanes that are not parked. */
   readonly ready = new FairHeap<Lane<W>>();
   users = 0;
@@ -59,7 +62,8 @@ export class Route<W extends Waiter> {
   bottleneckSeenAtMs = 0;
   shares: Shares;
 
-  constructor(id: string, gates: readonly Gate<W>[], shares: Shares) {
+  constructor(id: string, upstream: string, gates: readonly Gate<W>[], shares: Shares) {
+    this.upstream = upstream;
     this.id = id;
     this.gates = gates;
     this.shares = shares;

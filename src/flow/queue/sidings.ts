@@ -1,6 +1,15 @@
 import { FairHeap } from './fair-heap.ts';
 import type { Gate, Lane, Route, Siding, Waiter } from './parts.ts';
 
+export function countParked<W extends Waiter>(siding: Siding<W> | undefined, change: number): void {
+  if (siding === undefined) return;
+  const { parkedCalls } = siding.route;
+  const { limiter } = siding.gate.need;
+  const calls = (parkedCalls.get(limiter) ?? 0) + change;
+  if (calls > 0) parkedCalls.set(limiter, calls);
+  else parkedCalls.delete(limiter);
+}
+
 /**
  * Parks lanes on narrow gates and lets them back one at a time, so that an opening gate costs the same however many
  * wait at it. The next lane follows once the tenant of the last has moved.
@@ -18,12 +27,14 @@ export class Sidings<W extends Waiter> {
     }
     siding.lanes.add(lane);
     lane.siding = siding;
+    countParked(siding, lane.entries.size);
     this.tenantMoved(lane.tenant);
   }
 
   unpark(lane: Lane<W>, siding: Siding<W>): void {
     siding.lanes.remove(lane);
     lane.siding = undefined;
+    countParked(siding, -lane.entries.size);
     if (siding.lanes.isEmpty) siding.gate.sidings?.delete(siding.route);
   }
 
