@@ -72,9 +72,8 @@ export const upstreamSchema = z.strictObject({
 });
 
 const ruleSchema = z.strictObject({
-  name: scalar(
-    'up to 64 letters A to Z, digits, spaces and - _ . /, as the name goes into an HTTP header',
-    (text) => (/^\w[\w ./-]{0,63}$/.test(text) ? text : undefined),
+  name: scalar('up to 64 letters, digits, spaces and - _ . /', (text) =>
+    /^[\p{L}\p{N}_][\p{L}\p{M}\p{N}_ ./-]{0,63}$/u.test(text) ? text : undefined,
   ).describe('Unique. It appears in errors, headers and metrics.'),
   match: conditionExpression.optional().describe('CEL. The calls that the rule applies to; all by default.'),
   shadow: flag().prefault(false).describe('Count what the rule would do, and do nothing.'),

@@ -175,7 +175,7 @@ describe('a value as people type it', () => {
     ['rules:\n\t- name: a', ':2: a tab is used to indent, which YAML forbids: use spaces'],
     ['rules:\n  name: a', ':1: rules: expected a list'],
     ['rules:\n  - name: a\n  - name: a', ':3: rules[1].name: an earlier rule has this name'],
-    ['rules:\n  - name: 規則', 'the name goes into an HTTP header'],
+    ['rules:\n  - name: a#b', 'up to 64 letters, digits, spaces and - _ . /'],
     ['log: debug', 'expected "key: value" lines; the keys here are level, format, calls'],
     ['listen: ":8080"', 'name the host'],
     ['maxBody: 64', 'a number without a unit is bytes'],

@@ -1,15 +1,16 @@
-import { parsePolicy } from '../../src/config/load.ts';
-import { ENFORCEMENT_STYLES } from '../../src/simulate/provider-spec.ts';
-import { simulate } from '../../src/simulate/simulate.ts';
+import { parsePolicy } from '../src/config/load.ts';
+import { ENFORCEMENT_STYLES, type ProviderSpec } from '../src/simulate/provider-spec.ts';
+import { simulate } from '../src/simulate/simulate.ts';
 
 const MINUTE_MS = 60_000;
 const MEASURED = { fromMs: 2 * MINUTE_MS, untilMs: 32 * MINUTE_MS };
-const CHARGING_RULES = ['larger', 'cap', 'refunded', 'actual', 'none'];
+const CHARGING_RULES = ['larger', 'cap', 'refunded', 'actual', 'none'] as const;
 const QUOTAS = {
   tokens: { requests: 5000, tokens: 2_000_000 },
   requests: { requests: 500, tokens: 30_000_000 },
 };
 
+/** The targets, by what the proxy is told: the quota in its config, the provider's headers, or nothing but 429s. */
 export const KNOWLEDGE = {
   configured: { leastUse: 0.97, mostRefused: 0.001 },
   learned: { leastUse: 0.95, mostRefused: 0.01 },
@@ -17,10 +18,15 @@ export const KNOWLEDGE = {
 };
 
 export const CASES = ENFORCEMENT_STYLES.flatMap((style) =>
-  CHARGING_RULES.flatMap((rule) => Object.keys(QUOTAS).map((bound) => ({ style, rule, bound }))),
+  CHARGING_RULES.flatMap((rule) =>
+    (['tokens', 'requests'] as const).map((bound) => ({ style, rule, bound })),
+  ),
 );
 
-export function policyFor(knowledge, { style, rule, bound }) {
+type Knowledge = keyof typeof KNOWLEDGE;
+type Case = (typeof CASES)[number];
+
+function policyFor(knowledge: Knowledge, { style, rule, bound }: Case) {
   const { requests, tokens } = QUOTAS[bound];
   const enforcement = style.endsWith('window') ? 'window' : 'bucket';
   const quota = { limit: requests, tokens, period: '1m', enforcement };
@@ -34,7 +40,12 @@ export function policyFor(knowledge, { style, rule, bound }) {
 }
 
 /** Thirty minutes of backlog after two of warm-up, with prompts from 100 to 50,000 tokens. */
-export function runBacklog(knowledge, testCase, provider = {}, seed = 1) {
+export function runBacklog(
+  knowledge: Knowledge,
+  testCase: Case,
+  provider: Partial<ProviderSpec> = {},
+  seed = 1,
+) {
   const { calls, provider: record } = simulate(policyFor(knowledge, testCase), {
     seed,
     durationMs: MEASURED.untilMs,
