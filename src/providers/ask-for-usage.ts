@@ -1,4 +1,4 @@
-import { CLOSE_BRACE, JsonSkimmer, KeySet } from './json-skimmer.ts';
+import { JsonSkimmer, KeySet } from './json-skimmer.ts';
 import { isObject } from './json-values.ts';
 
 const KEYS = new KeySet(['stream_options', 'include_usage']);
@@ -45,7 +45,7 @@ function replace(body: Buffer, at: number, old: string, text: string): Buffer | 
 /** Turns `include_usage` on, and leaves every other byte as the caller wrote it. */
 export function spliceUsageOption(body: Buffer, edit: UsageEdit): Buffer | undefined {
   if (edit === 'addOptions') {
-    return replace(body, body.lastIndexOf(CLOSE_BRACE), '}', `,"stream_options":{${OPTION}}}`);
+    return replace(body, body.lastIndexOf('}'), '}', `,"stream_options":{${OPTION}}}`);
   }
   const { optionsAt, flagAt } = locate(body);
   switch (edit) {

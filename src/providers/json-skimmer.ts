@@ -1,7 +1,8 @@
-export const QUOTE = 0x22;
-export const OPEN_BRACE = 0x7b;
-export const CLOSE_BRACE = 0x7d;
-export const NEWLINE = 0x0a;
+// Not exported, because the engine inlines only private constants.
+const QUOTE = 0x22;
+const OPEN_BRACE = 0x7b;
+const CLOSE_BRACE = 0x7d;
+const NEWLINE = 0x0a;
 const BACKSLASH = 0x5c;
 const COLON = 0x3a;
 const COMMA = 0x2c;
@@ -12,6 +13,13 @@ const LONG_RUN_BYTES = 64;
 const MOST_KEPT_BYTES = 32 * 1024;
 const NO_MATCH = 0;
 const MATCH_START = 1;
+
+/** A table of the bytes that need a look, so that a tight loop can run past the rest. */
+function stopsAt(...stops: number[]): Uint8Array {
+  return Uint8Array.from({ length: 256 }, (_, byte) => Number(stops.includes(byte)));
+}
+
+const STRING_STOPS = stopsAt(QUOTE, BACKSLASH, NEWLINE);
 
 /** Object keys to look for, as a trie that is walked a byte at a time, so that a key may be split anywhere. */
 export class KeySet<Key extends string> {
@@ -92,25 +100,27 @@ export class JsonSkimmer<Key extends string> {
   /** Reads to the end of the string or the chunk, and returns the position after that. */
   #readString(bytes: Buffer, start: number): number {
     const { steps } = this.#keys;
+    const { length } = bytes;
     let match = this.#match;
     let at = this.#escaped && bytes[start] !== NEWLINE ? start + 1 : start;
-    let searchFrom = at + LONG_RUN_BYTES;
-    while (at < bytes.length) {
-      const byte = bytes[at++] ?? 0;
-      if (byte === QUOTE) {
-        this.#endString(match, at - 1 - start);
-        return at;
+    while (at < length) {
+      const runEnd = Math.min(at + LONG_RUN_BYTES, length);
+      let byte = 0;
+      for (; at < runEnd; at++) {
+        byte = bytes[at] ?? 0;
+        if (STRING_STOPS[byte] === 1) break;
+        if (match !== NO_MATCH) match = steps[(match << 8) | byte] ?? NO_MATCH;
       }
-      if (byte === BACKSLASH) {
-        match = NO_MATCH;
-        if (bytes[at] !== NEWLINE) at++;
-        searchFrom = at + LONG_RUN_BYTES;
+      if (at === runEnd) {
+        if (at < length) at = Math.min(this.#nextQuoteOrLine(bytes, at), this.#next(bytes, BACKSLASH, at));
+      } else if (byte === QUOTE) {
+        this.#endString(match, at - start);
+        return at + 1;
       } else if (byte === NEWLINE && this.#linewise) {
-        return this.#endLine(at);
-      } else if (match !== NO_MATCH) {
-        match = steps[(match << 8) | byte] ?? NO_MATCH;
-      } else if (at > searchFrom) {
-        at = Math.min(this.#nextQuoteOrLine(bytes, at), this.#next(bytes, BACKSLASH, at));
+        return this.#endLine(at + 1);
+      } else {
+        match = NO_MATCH;
+        at += byte === BACKSLASH && bytes[at + 1] !== NEWLINE ? 2 : 1;
       }
     }
     this.#match = match;

@@ -16,7 +16,8 @@ vi.stubEnv('OPENAI_BASE_URL', undefined);
  */
 
 const KEY = 'test-key';
-const PROMPT = 'What is the weather in Oslo?';
+const PROMPT =
+  'I am packing for a weekend of walking in the hills around Oslo. What will the weather be like there?';
 const MESSAGES = [{ role: 'user', content: PROMPT }];
 const SCHEMA = { type: 'object', properties: { city: { type: 'string' } } };
 

@@ -1,7 +1,7 @@
 import type { Failure, Usage } from '../../base/quota-terms.ts';
 import { TEXT_BYTES_PER_TOKEN } from '../estimate/media.ts';
 import { failureInAnswer } from '../failures.ts';
-import { type Interest, KeySet, OPEN_BRACE, QUOTE, type Watcher } from '../json-skimmer.ts';
+import { type Interest, KeySet, type Watcher } from '../json-skimmer.ts';
 import { type JsonObject, parseObject } from '../json-values.ts';
 import type { Provider, UsageReport } from '../provider.ts';
 
@@ -15,6 +15,8 @@ const KEYS = [
 type Key = (typeof KEYS)[number];
 export const ANSWER_KEYS = new KeySet(KEYS);
 
+const QUOTE = 0x22;
+const OPEN_BRACE = 0x7b;
 const LONGEST_ID = 256;
 
 /** Events wrap the answer in one of these. Anything deeper may be the model's own JSON, such as a tool's input. */

@@ -1,8 +1,8 @@
-import { NEWLINE } from '../json-skimmer.ts';
 import { isObject, parseObject } from '../json-values.ts';
 
 /** A usage chunk is a few hundred bytes, so a longer line is some other event. */
 const MOST_HELD_BYTES = 8 * 1024;
+const NEWLINE = 0x0a;
 const DATA_FIELD = 'data:';
 const NO_CHOICES = /"choices"\s*:\s*\[\s*\]/;
 

@@ -6,13 +6,14 @@ const GREATEST_WEIGHT = 64;
 /** Learning starts as a plain average and never gets slower than this, so that it follows change. */
 const SLOWEST_RATE = 0.06;
 /** One odd answer can raise an estimate by at most this many times itself, before the rate applies. */
-const LARGEST_ERROR = 4;
+const LARGEST_ERROR = 2;
 /** With more media than this in a prompt, an error is laid to the media and the text is left alone. */
 const HINTED_SHARE = 0.1;
 /** The least share of the uncalibrated tokens that text needs. Outside ASCII, a whole phrase can be one token. */
 const FLOOR_SHARES = [
   { feature: Feature.latin, share: 0.4 },
   { feature: Feature.digits, share: 0.4 },
+  { feature: Feature.capitals, share: 0.25 },
   { feature: Feature.alphabets, share: 0.25 },
   { feature: Feature.abugidas, share: 0.25 },
   { feature: Feature.ideographs, share: 0.125 },

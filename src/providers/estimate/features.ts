@@ -8,15 +8,17 @@ export const Feature = {
   ideographs: 4,
   digits: 5,
   symbols: 6,
-  framing: 7,
-  tools: 8,
+  capitals: 7,
+  spacing: 8,
+  framing: 9,
+  tools: 10,
   // Input whose cost the body only hints at.
-  images: 9,
-  audio: 10,
-  files: 11,
+  images: 11,
+  audio: 12,
+  files: 13,
   /** What the provider adds: an earlier conversation, a stored prompt, search results. */
-  unseen: 12,
-  unparsed: 13,
+  unseen: 14,
+  unparsed: 15,
 } as const;
 
 export const FIRST_HINTED_FEATURE = Feature.images;

@@ -22,12 +22,12 @@ function script(feature: number, opening: number, continuing: number, ...ranges:
 /** Tokenizers cut text where the kind of character changes, so a run costs most at its start. */
 const OTHER = script(Feature.symbols, 1, 0.7, [0, 0xffff]);
 const LOWER_CASE = script(Feature.latin, 0.58, 0.125, [0x61, 0x7a]);
-const UPPER_CASE = script(Feature.latin, 0.8, 0.3, [0x41, 0x5a]);
-const BLANK = script(Feature.symbols, 0.02, 0.12, [SPACE, SPACE], [0x09, 0x09]);
+const UPPER_CASE = script(Feature.capitals, 0.8, 0.3, [0x41, 0x5a]);
+const BLANK = script(Feature.spacing, 0.02, 0.12, [SPACE, SPACE], [0x09, 0x09]);
 const SCRIPTS = [
   OTHER,
-  script(Feature.symbols, 0.8, 0.2, [0x21, 0x7e]),
-  script(Feature.symbols, 0.4, 0.05, [0x0a, 0x0d]),
+  script(Feature.symbols, 0.65, 0.15, [0x21, 0x7e]),
+  script(Feature.spacing, 0.4, 0.05, [0x0a, 0x0d]),
   BLANK,
   LOWER_CASE,
   UPPER_CASE,

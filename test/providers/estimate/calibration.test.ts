@@ -55,6 +55,7 @@ describe.each([
       '─',
       'ー',
       'information ',
+      'INFORMATION ',
       'ありがとうございます',
     ];
     const texts = KINDS.flatMap((kind) => Array.from({ length: 20 }, () => sampleText(kind, random)));
