@@ -47,6 +47,8 @@ export class Router {
     const named = this.#links.get(segment);
     if (named !== undefined) return { link: named, path: withoutName(named, path), search };
     if (this.#links.size === 1 || segment === 'v1') return { link: this.first, path, search };
+    const uploading = this.#geminiUpload(segment, search);
+    if (uploading !== undefined) return { link: uploading, path, search };
     const prefixes = [...this.#links.keys()].map((name) => `/${name}`).join(', ');
     return {
       code: 'unknown_upstream',
@@ -56,6 +58,13 @@ export class Router {
 
   release(): void {
     for (const link of this.#links.values()) link.release();
+  }
+
+  /** Google's SDK drops the base URL's path from the second step of an upload, which only Gemini can have begun. */
+  #geminiUpload(segment: string, search: string): UpstreamLink | undefined {
+    if (segment !== 'upload' || !new URLSearchParams(search).has('upload_id')) return undefined;
+    const links = [...this.#links.values()].filter(({ settings }) => settings.provider === 'gemini');
+    return links.length === 1 ? links[0] : undefined;
   }
 
   #link(upstreams: readonly Upstream[]): UpstreamLink {

@@ -1,6 +1,7 @@
+import { escapeMarkup } from '../base/escape-markup.ts';
 import { countTicks, type Tick, type TimeAxis, timeAxis } from './chart-axes.ts';
 import type { Comparison, Run } from './comparison.ts';
-import { escapeMarkup, formatCount, formatElapsed, formatShare, printable } from './format.ts';
+import { formatCount, formatElapsed, formatShare, printable } from './format.ts';
 import { lostCalls } from './report.ts';
 import { peakBacklogs, ratesPerMinute } from './timeline.ts';
 

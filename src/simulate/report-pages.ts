@@ -1,14 +1,7 @@
+import { escapeMarkup } from '../base/escape-markup.ts';
 import { chartSvg } from './chart.ts';
 import type { Comparison } from './comparison.ts';
-import {
-  escapeMarkup,
-  formatCount,
-  formatElapsed,
-  formatShare,
-  printable,
-  type Table,
-  tableText,
-} from './format.ts';
+import { formatCount, formatElapsed, formatShare, printable, type Table, tableText } from './format.ts';
 import { type Fate, lostCalls, type Report, type Tally, type TenantReport } from './report.ts';
 
 interface Section {

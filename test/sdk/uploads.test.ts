@@ -24,9 +24,13 @@ describe('an upload', () => {
     }
   });
 
-  it('to Gemini arrives whole, in two steps', async () => {
-    const { proxy, upstream } = await startProviders(['gemini'], [], ONE_CALL_A_DAY);
-    const uploaded = connect.gemini(proxy.url).files.upload({ file: file() });
+  it.each([
+    [['gemini'], ''],
+    [['openai', 'gemini'], '/gemini'],
+  ])('to Gemini arrives whole, in two steps, with the upstreams %j', async (providers, prefix) => {
+    const { proxy, upstreams } = await startProviders(providers, [], ONE_CALL_A_DAY);
+    const upstream = upstreams.gemini;
+    const uploaded = connect.gemini(proxy.url + prefix).files.upload({ file: file() });
     const session = '/upload/v1beta/files?upload_id=1';
     (await upstream.next()).reply(200, {}, { 'x-goog-upload-url': upstream.url + session });
     const call = await upstream.next();

@@ -1,3 +1,5 @@
+import { escapeMarkup } from '../../base/escape-markup.ts';
+
 /** Text that is already HTML. Everything else that goes into a page is escaped. */
 export class Markup {
   readonly text: string;
@@ -17,5 +19,5 @@ function render(content: Content): string {
   if (content === false || content === undefined) return '';
   if (content instanceof Markup) return content.text;
   if (typeof content === 'object') return content.map(render).join('');
-  return String(content).replace(/[&<>"']/g, (character) => `&#${character.charCodeAt(0)};`);
+  return escapeMarkup(String(content));
 }
