@@ -1,0 +1,84 @@
+import { BALANCE_RULES, type BalanceRules } from '../balances.ts';
+import type { Meter } from '../ledger.ts';
+import type { WindowLog } from '../window.ts';
+
+/** Smaller differences are the rounding of a reply. */
+const NOISE = 1e-6;
+
+/** What an account needs only between losing Redis and trusting it again. */
+export interface Solo {
+  /** The shared balance as it would stand if every replica spent as this one does. */
+  readonly assumed: unknown;
+  /** A window's spending by this replica that Redis has yet to hear of. */
+  unreported: WindowLog | undefined;
+}
+
+/** This replica's view of one balance in Redis. */
+export class Account {
+  /** The Redis key. */
+  readonly name: string;
+  readonly isKeyed: boolean;
+  readonly rules: BalanceRules;
+  /** As of the latest take. */
+  meter: Meter;
+  /** Follows the balance in Redis, to answer `used`, to start a fallback from and to restore a Redis that lost it. */
+  known: unknown;
+  /** Changes that `known` has and no batch has yet carried. */
+  unsent = 0;
+  /** Slots that this replica holds. */
+  held = 0;
+  /** Takes that are on their way. */
+  asking = 0;
+  /** A keyed rateLimit, which must drop nothing extra, so it is never divided nor charged on a guess. */
+  isWhole = false;
+  /** The overflow account, where this key's earlier spending may have gone. */
+  inheritsFrom: Account | undefined = undefined;
+  /** Another account may have its name by now, so it no longer speaks for this replica's slots. */
+  isForgotten = false;
+  solo: Solo | undefined = undefined;
+  /** The number of rejoins after which Redis last confirmed this balance. */
+  confirmedAfter: number;
+  /** Owned by the batch that is being built. */
+  lineBatch = 0;
+  lineMeter: Meter | undefined = undefined;
+  line = 0;
+
+  constructor(name: string, isKeyed: boolean, meter: Meter, rejoins: number) {
+    this.name = name;
+    this.isKeyed = isKeyed;
+    this.rules = BALANCE_RULES[meter.kind];
+    this.meter = meter;
+    this.known = this.rules.rested();
+    this.confirmedAfter = rejoins;
+  }
+
+  isRested(nowMs: number): boolean {
+    if (this.asking > 0 || this.held > 0 || this.unsent !== 0) return false;
+    if (this.meter.kind === 'slots') return true;
+    if (this.solo !== undefined && this.rules.used(this.solo.assumed, nowMs) > 0) return false;
+    return this.rules.used(this.known, nowMs) <= 0;
+  }
+
+  /** Redis tells only a total, so a window takes a rise to be new and a fall to be its oldest: both err on the safe side. */
+  learn(usedInRedis: number, nowMs: number): void {
+    const { known, meter, rules } = this;
+    if (meter.kind === 'pause') {
+      if (usedInRedis > 0) rules.charge(known, meter, usedInRedis, nowMs, 0);
+      return;
+    }
+    const rise = usedInRedis + this.unsent - rules.used(known, nowMs);
+    if (Math.abs(rise) < NOISE) return;
+    if (meter.kind === 'window' && rise < 0) dropOldest(known as WindowLog, -rise);
+    else if (meter.kind !== 'window' || !this.isWhole) rules.charge(known, meter, rise, nowMs, 0);
+  }
+}
+
+function dropOldest(log: WindowLog, amount: number): void {
+  let left = amount;
+  let end = 1;
+  for (; end < log.length && (log[end + 1] as number) <= left + NOISE; end += 2)
+    left -= log[end + 1] as number;
+  log.splice(1, end - 1);
+  if (log.length > 1) log[2] = (log[2] as number) - left;
+  log[0] = log.length > 1 ? (log[0] as number) - amount : 0;
+}

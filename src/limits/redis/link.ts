@@ -1,0 +1,95 @@
+import { randomInt } from 'node:crypto';
+import type { Clock } from '../../base/clock.ts';
+import type { RedisSettings } from '../../config/policy.ts';
+import type { Batch } from './batch.ts';
+import { Connection } from './connection.ts';
+import { LAYOUT_VERSION, PRESENCE, type Presence } from './protocol.ts';
+
+export interface Reply {
+  /** When the batch ran, on Redis's clock. */
+  readonly redisMs: number;
+  readonly replicas: number;
+  /** One per take: 0 for a grant, or else the waits. */
+  readonly decisions: readonly (0 | number[])[];
+  /** One per line. */
+  readonly used: readonly number[];
+}
+
+export interface LinkEvents {
+  /** Balances, by name, on which this replica should ask again. */
+  woken(names: readonly string[]): void;
+  replicasChanged(): void;
+}
+
+type WireReply = [
+  seconds: string,
+  micros: string,
+  leaseMs: number,
+  replicas: number,
+  Reply['decisions'],
+  number[],
+];
+
+/** How long a start waits for its first connection, beyond the timeout. */
+const OPENING_MS = 2000;
+
+/** This replica's place among the others, and its round trips, each bounded by the timeout. */
+export class Link {
+  /** Starts every key. The braces put them all in one Cluster slot, since one step may charge any of them. */
+  readonly namespace: string;
+  readonly #id = randomInt(1, 2 ** 46);
+  readonly #clock: Clock;
+  readonly #timeoutMs: number;
+  readonly #connection: Connection;
+  #leaseMs = 0;
+  #redisAheadMs = 0;
+
+  constructor(settings: RedisSettings, clock: Clock, events: LinkEvents) {
+    this.namespace = `${settings.prefix}:${LAYOUT_VERSION}:{${settings.prefix}}`;
+    this.#clock = clock;
+    this.#timeoutMs = settings.timeoutMs;
+    this.#connection = new Connection(
+      settings,
+      [this.namespace, `${this.namespace}:${this.#id}`],
+      (message) => (message === '' ? events.replicasChanged() : events.woken(message.split(' '))),
+    );
+  }
+
+  opened(): Promise<unknown> {
+    return this.#within(this.#timeoutMs + OPENING_MS, this.#connection.opened);
+  }
+
+  /** An estimate, which errs late by the way there. */
+  toRedisMs(localMs: number): number {
+    return localMs + this.#redisAheadMs;
+  }
+
+  async send(batch: Batch, presence: Presence): Promise<Reply> {
+    const payload = batch.encode();
+    const sentAtMs = this.#clock.nowMs();
+    const deadlineMs = presence === PRESENCE.join ? 0 : this.toRedisMs(sentAtMs) + this.#timeoutMs;
+    const header = JSON.stringify([this.#id, presence, this.#leaseMs, deadlineMs]);
+    const keys = [`${this.namespace}:replicas`].concat(batch.names);
+    const running = this.#connection.runScript(keys, [this.namespace, header, payload]);
+    const text = await this.#within(this.#timeoutMs, running);
+    const [seconds, micros, leaseMs, replicas, decisions, used] = JSON.parse(text) as WireReply;
+    const redisMs = Number(seconds) * 1000 + Number(micros) / 1000;
+    this.#leaseMs = leaseMs;
+    this.#redisAheadMs = redisMs - sentAtMs;
+    return { redisMs, replicas, decisions, used };
+  }
+
+  close(): void {
+    this.#connection.close();
+  }
+
+  #within<Value>(timeoutMs: number, work: Promise<Value>): Promise<Value> {
+    return new Promise((resolve, reject) => {
+      // If it was this process that stalled, the answer is already in the socket and is read first.
+      const timer = this.#clock.after(timeoutMs, () =>
+        setImmediate(() => reject(new Error(`no answer within ${timeoutMs} ms`))),
+      );
+      work.then(resolve, reject).then(() => timer.cancel());
+    });
+  }
+}
