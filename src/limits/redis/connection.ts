@@ -106,8 +106,9 @@ export class Connection {
     try {
       return (await this.#commands.evalsha(SCRIPT_SHA, keys.length, ...keysAndArgs)) as string;
     } catch (error) {
-      const { name, message } = error as Error;
-      if (name === 'MaxRetriesPerRequestError') throw new Error('the connection closed');
+      const { message } = error as Error;
+      // The client words this as a matter of its own options.
+      if (/maxRetriesPerRequest|enableOfflineQueue/.test(message)) throw new Error('the connection closed');
       if (!message.startsWith('NOSCRIPT')) throw error;
       return (await this.#commands.eval(SCRIPT, keys.length, ...keysAndArgs)) as string;
     }

@@ -1,0 +1,87 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { type AddressInfo, createServer } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+
+/** Set REDIS_SERVER to try another server, such as valkey-server. */
+export const REDIS_SERVER = process.env.REDIS_SERVER ?? 'redis-server';
+
+/** Redis cannot be told to pick a port. */
+export async function freePort(): Promise<number> {
+  const server = createServer().listen(0, '127.0.0.1');
+  await once(server, 'listening');
+  const { port } = server.address() as AddressInfo;
+  await once(server.close(), 'close');
+  return port;
+}
+
+/** Resolves with the first line of a child's output that matches. */
+export function lineFrom(child: ChildProcess, pattern: RegExp): Promise<RegExpExecArray> {
+  const lines: string[] = [];
+  return new Promise((resolve, reject) => {
+    createInterface(child.stdout as NodeJS.ReadableStream).on('line', (line) => {
+      const match = pattern.exec(line);
+      if (match === null) lines.push(line);
+      else resolve(match);
+    });
+    child.once('error', reject);
+    child.once('close', () => reject(new Error(`${child.spawnfile} exited:\n${lines.join('\n')}`)));
+  });
+}
+
+export async function kill(child: ChildProcess): Promise<void> {
+  if (child.kill('SIGKILL')) await once(child, 'exit');
+}
+
+/** A real server on loopback, which saves nothing unless told to. */
+export class RedisServer {
+  readonly port: number;
+  readonly url: string;
+  readonly #folder = mkdtempSync(join(tmpdir(), 'headgate-redis-'));
+  #child: ChildProcess | undefined;
+
+  static async start(config: (port: number) => string = () => ''): Promise<RedisServer> {
+    const port = await freePort();
+    const server = new RedisServer(port, config(port));
+    await server.restart();
+    return server;
+  }
+
+  private constructor(port: number, config: string) {
+    this.port = port;
+    this.url = `redis://127.0.0.1:${port}`;
+    writeFileSync(join(this.#folder, 'redis.conf'), `bind 127.0.0.1\nport ${port}\nsave ""\n${config}\n`);
+    this.#mode = config.includes('sentinel monitor') ? ['--sentinel'] : [];
+  }
+
+  readonly #mode: string[];
+
+  async restart(): Promise<void> {
+    await this.kill();
+    this.#child = spawn(REDIS_SERVER, ['redis.conf', ...this.#mode], {
+      cwd: this.#folder,
+      stdio: ['ignore', 'pipe', 'inherit'],
+    });
+    await lineFrom(this.#child, /ready to accept connections|\+monitor/i);
+  }
+
+  async kill(): Promise<void> {
+    if (this.#child !== undefined) await kill(this.#child);
+  }
+
+  freeze(): void {
+    this.#child?.kill('SIGSTOP');
+  }
+
+  thaw(): void {
+    this.#child?.kill('SIGCONT');
+  }
+
+  async close(): Promise<void> {
+    await this.kill();
+    rmSync(this.#folder, { recursive: true });
+  }
+}

@@ -1,0 +1,151 @@
+import { execFileSync } from 'node:child_process';
+import { mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { expect, it, onTestFinished } from 'vitest';
+import { freePort, REDIS_SERVER } from '../../../bench/redis/redis-server.ts';
+import { describeWith } from '../../support/programs.ts';
+import {
+  bucket,
+  charge,
+  clientOf,
+  HOUR_MS,
+  PAUSE,
+  passes,
+  slots,
+  startRedis,
+  startReplica,
+  WAITS,
+  window,
+} from './support.ts';
+
+/** Two replicas, which must share a step of several keys and wake each other. */
+async function expectSharing(url, settings = {}) {
+  const [one, other] = [await startReplica(url, settings), await startReplica(url, settings)];
+  const charges = [charge(slots(1), 1, 'tenant'), charge(window(9)), charge(bucket(9, 1e-9), 1, 'model')];
+  const grant = await one.take(charges, WAITS);
+  expect(await passes(other, 1, charges)).toBe(0);
+  one.adjust(grant, charges[0], -1);
+  await expect.poll(() => other.heard.freed).toEqual([['slots', 'tenant']]);
+  expect([...one.states, ...other.states].filter(({ up }) => !up)).toEqual([]);
+  return [one, other];
+}
+
+describeWith([REDIS_SERVER], 'a Redis deployment', () => {
+  it('holds only versioned keys that expire, and none of the text of a rule or a caller', async () => {
+    const server = await startRedis();
+    const [client, ledger] = [clientOf(server), await startReplica(server.url, { prefix: 'team' })];
+    const meters = [bucket(1, 1e-7), window(1), slots(1), PAUSE].map((meter) => ({
+      ...meter,
+      id: `secret ${meter.id}`,
+    }));
+    const charges = meters.map((meter) => charge(meter, 1, 'Bearer secret'));
+    await passes(ledger, 2, charges.slice(0, 3));
+    ledger.pause(meters[3], 'Bearer secret', HOUR_MS);
+    await ledger.take(charges, WAITS);
+    const keys = await client.keys('*');
+    expect(keys).toHaveLength(5);
+    for (const key of keys) {
+      expect(key).toMatch(/^team:v1:\{team\}:(replicas|[a-z]+(:[\w-]{22}){2})$/);
+      expect(await client.pttl(key)).toBeGreaterThan(0);
+      if (!key.endsWith('replicas')) expect(await client.get(key)).not.toContain('secret');
+    }
+  });
+
+  it('gets one script call for many decisions', async () => {
+    const server = await startRedis();
+    const [client, ledger] = [clientOf(server), await startReplica(server.url)];
+    await client.config('RESETSTAT');
+    expect(await passes(ledger, 500, [charge(window(400)), charge(slots(450))])).toBe(400);
+    // A heartbeat reads the window, but writes nothing.
+    expect(await client.info('commandstats')).toMatch(/cmdstat_set:calls=[23],/);
+  });
+
+  it('keeps prefixes and databases apart, and forgets a replica that closes', async () => {
+    const { url } = await startRedis();
+    const [one, other] = await expectSharing(url);
+    await expectSharing(url, { prefix: 'staging' });
+    await expectSharing(`${url}/3`);
+    expect(other.replicas).toBe(2);
+    await one.close();
+    await expect.poll(() => other.replicas).toBe(1);
+  });
+
+  it('works for a user with only the documented permissions, and names what is wrong with others', async () => {
+    const docs = readFileSync(new URL('../../../docs/redis.md', import.meta.url), 'utf8');
+    const permissions = /ACL SETUSER headgate on >PASSWORD (.*)/.exec(docs)[1];
+    const { port } = await startRedis(
+      () =>
+        `requirepass admin\nuser headgate on >p@ss/word ${permissions}\nuser deaf on >word ~* +@all resetchannels`,
+    );
+    const as = (user, path = '') => `redis://${user}127.0.0.1:${port}${path}`;
+    await expectSharing(as('headgate:p%40ss%2Fword@', '/1'));
+    await expectSharing(as(':admin@'));
+    await expect(startReplica(as(''))).rejects.toThrow(/NOAUTH.*Check the user and password/);
+    await expect(startReplica(as(':hunter2@'))).rejects.toThrow(/^(?!.*hunter2).*WRONGPASS/);
+    await expect(startReplica(as('deaf:word@'))).rejects.toThrow(/NOPERM.*permissions/);
+    await expect(startReplica(as(':admin@', '/99'))).rejects.toThrow('Check the database number');
+    await expect(startReplica(as(':admin@'), { cluster: true })).rejects.toThrow('It is not a Cluster');
+  });
+
+  it('follows a Sentinel failover without losing a balance', async () => {
+    const primary = await startRedis(() => 'requirepass data\nrepl-diskless-sync-delay 0');
+    const standby = await startRedis(
+      () => `requirepass data\nmasterauth data\nreplicaof 127.0.0.1 ${primary.port}`,
+    );
+    const standbyClient = clientOf(standby, { password: 'data' });
+    await expect.poll(() => standbyClient.info('replication')).toContain('master_link_status:up');
+    const sentinel = await startRedis(
+      () => `requirepass watch\nsentinel monitor main 127.0.0.1 ${primary.port} 1\nsentinel auth-pass main data
+sentinel down-after-milliseconds main 2000\nsentinel failover-timeout main 3000`,
+    );
+    const url = `redis://:data@127.0.0.1:${sentinel.port}`;
+    const [one, other] = await expectSharing(url, { sentinel: { name: 'main', password: 'watch' } });
+    await expect(startReplica(url, { sentinel: { name: 'main', password: 'no' } })).rejects.toThrow(
+      'WRONGPASS',
+    );
+    const watcher = clientOf(sentinel, { password: 'watch' });
+    await expect
+      .poll(async () => `${await watcher.call('SENTINEL', 'REPLICAS', 'main')}`)
+      .toContain('status,ok');
+    await primary.kill();
+    for (const { states } of [one, other]) {
+      await expect.poll(() => states.slice(-2).map(({ up }) => up)).toEqual([false, true]);
+    }
+    let granted = 0;
+    await expect.poll(async () => (granted += await passes(other, 20, [charge(window(9))]))).toBe(8);
+  });
+
+  it('runs on a Cluster of three', async () => {
+    const buses = [await freePort(), await freePort(), await freePort()];
+    const nodes = [];
+    for (const bus of buses) nodes.push(await startRedis(() => `cluster-enabled yes\ncluster-port ${bus}`));
+    const clients = nodes.map((node) => clientOf(node));
+    for (const [index, client] of clients.entries()) {
+      await client.call('CLUSTER', 'ADDSLOTSRANGE', index * 5462, Math.min(16_383, index * 5462 + 5461));
+      if (index > 0) await client.call('CLUSTER', 'MEET', '127.0.0.1', nodes[0].port, buses[0]);
+    }
+    for (const client of clients)
+      await expect.poll(() => client.cluster('INFO')).toContain('cluster_state:ok');
+    for (const prefix of ['a', 'b', 'c']) await expectSharing(nodes[0].url, { cluster: true, prefix });
+    expect(await Promise.all(clients.map((client) => client.dbsize()))).not.toContain(0);
+    await expect(startReplica(nodes[0].url, { prefix: 'a' })).rejects.toThrow('It is a Cluster');
+  });
+});
+
+describeWith([REDIS_SERVER, 'openssl'], 'Redis over TLS', () => {
+  it('is trusted only with its authority', async () => {
+    const folder = mkdtempSync(join(tmpdir(), 'headgate-tls-'));
+    onTestFinished(() => rmSync(folder, { recursive: true }));
+    const [key, cert] = [join(folder, 'key.pem'), join(folder, 'cert.pem')];
+    const request = 'req -x509 -newkey rsa:2048 -nodes -subj /CN=redis -addext subjectAltName=IP:127.0.0.1';
+    execFileSync('openssl', [...request.split(' '), '-keyout', key, '-out', cert], { stdio: 'ignore' });
+    const { port } = await startRedis(
+      (port) => `port 0\ntls-port ${port}\ntls-cert-file ${cert}\ntls-key-file ${key}\ntls-auth-clients no`,
+    );
+    await expectSharing(`rediss://127.0.0.1:${port}`, { caPem: readFileSync(cert, 'utf8') });
+    await expect(startReplica(`rediss://127.0.0.1:${port}`)).rejects.toThrow(
+      /self.signed certificate.*redis\.ca/,
+    );
+  });
+});

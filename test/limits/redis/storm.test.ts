@@ -1,0 +1,24 @@
+import { expect, it } from 'vitest';
+import { FAULTS, runFleetStorm } from '../../../bench/redis/fleet-storm.ts';
+import { REDIS_SERVER } from '../../../bench/redis/redis-server.ts';
+import { describeWith } from '../../support/programs.ts';
+
+describeWith([REDIS_SERVER], 'the socket storm over three proxy processes', () => {
+  it('loses nothing, and draws at most 1% of 429s', async () => {
+    const result = await runFleetStorm({});
+    expect(result).toMatchObject({ served: 675, lost: 0, outages: 0 });
+    expect(result.provider429s / result.attempts).toBeLessThanOrEqual(0.01);
+  });
+
+  it('fills a concurrency limit of 10, and never shows the provider 11', async () => {
+    expect(await runFleetStorm({ concurrency: 10 })).toMatchObject({ served: 675, peakConcurrency: 10 });
+  });
+
+  it.each(FAULTS)('keeps to the quota and loses no call on a survivor when we %s', async (fault) => {
+    const result = await runFleetStorm({ fault });
+    expect(result.lostBySurvivors).toBe(0);
+    expect(result.busiestShare).toBeLessThanOrEqual(1.1);
+    if (fault === 'kill a replica') expect(result.lost).toBeGreaterThan(0);
+    else expect(result.outages).toBeGreaterThanOrEqual(3);
+  });
+});
