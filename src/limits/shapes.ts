@@ -21,7 +21,7 @@ export const JITTER_MS = 20;
 /** Part of a token bucket is left unspent against low estimates. It costs a little burst and no sustained rate. */
 const TOKEN_BUCKET_SHARE = 0.95;
 /** In a window the same margin does cost rate, so it is thinner. */
-const TOKEN_WINDOW_SHARE = 0.99;
+const TOKEN_WINDOW_SHARE = 0.992;
 
 export function bucketOf(
   { id, unit, amount, periodMs }: Allowance,

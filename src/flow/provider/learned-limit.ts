@@ -1,24 +1,33 @@
 import type { Enforcement, ReportedLimit, Unit } from '../../base/quota-terms.ts';
-import type { Ledger, Meter } from '../../limits/ledger.ts';
+import type { Ledger, Meter, WindowMeter } from '../../limits/ledger.ts';
 import { type Allowance, bucketOf, quotaMeters, requestPace, windowOf } from '../../limits/shapes.ts';
 import type { Gauge } from '../limiter.ts';
 import { PeriodGuess } from './period-guess.ts';
 
 /** Differences in a window smaller than this share of it are the error of estimates, not a neighbour. */
 const WINDOW_NOISE_SHARE = 0.02;
+const LASTING_REPORTS = 3;
 /** Calls that may go at once under a learned limit, until the provider shows that it minds. */
 const HANDFUL = 8;
 
-/** What this process had done when a call was sent, against which that call's headers are read. */
-export interface Then {
+/** A report, and what this process had done when the call that brought it was sent. */
+export interface Reading {
+  readonly report: ReportedLimit;
+  readonly longPeriodMs: number | undefined;
   readonly sequence: number;
-  readonly agoMs: number;
-  /** Charged since, net of settlements. */
-  readonly chargedSince: number;
-  /** Output that was reserved here but that the provider had yet to count. */
+  readonly sentAtMs: number;
+  /** The running total of charges, net of settlements. */
+  readonly charged: number;
+  /** Output that was reserved here but that the provider had yet to count. In a window, earlier calls' makes up for it. */
   readonly uncounted: number;
   /** What `LearnedLimit.mark` returned then. */
   readonly mark: number | undefined;
+}
+
+/** How a reading has aged. */
+interface Since {
+  readonly agoMs: number;
+  readonly chargedSince: number;
 }
 
 /** One limit that the provider reports, mirrored in the ledger and kept in step with each newer report. */
@@ -36,8 +45,9 @@ export class LearnedLimit {
   #strict = false;
   /** The meter that spans the whole period, and so can be compared with `remaining`. */
   #mirror: Meter | undefined;
-  #newestSequence = 0;
+  #newest: Reading | undefined;
   #corrected = 0;
+  #excesses: number[] = [];
 
   constructor(id: string, key: string, unit: Unit, isLong: boolean, habit: Enforcement, ledger: Ledger) {
     this.unit = unit;
@@ -66,39 +76,48 @@ export class LearnedLimit {
     this.#shape();
   }
 
-  /** Answers come out of order, and only a call sent later than the last one read has news. */
-  observe(report: ReportedLimit, longPeriodMs: number | undefined, then: Then, nowMs: number): void {
-    if (then.sequence < this.#newestSequence) return;
-    this.#newestSequence = then.sequence;
-    if (longPeriodMs === undefined) this.#guess.observe(report, nowMs);
+  /** Answers come out of order. Any of them shows how the limit is enforced, but only the newest what is left. */
+  observe(reading: Reading, chargedNow: number, nowMs: number): void {
+    if (reading.longPeriodMs === undefined) this.#guess.observe(reading.report, nowMs);
+    if (this.#newest === undefined || reading.sequence >= this.#newest.sequence) this.#newest = reading;
+    const newest = this.#newest;
+    const { limit, remaining, resetMs } = newest.report;
+    const formerKind = this.#mirror?.kind;
     // Where only `remaining` is given, the most that was ever left is the best known floor for the limit.
-    const amount = report.limit ?? Math.max(this.allowance.amount, report.remaining ?? 0);
-    const periodMs = longPeriodMs ?? this.#guess.periodMs;
-    const enforcement = this.isLong ? 'bucket' : (this.#guess.enforcement ?? this.#enforcement);
-    const previous = this.#mirror;
-    if (
-      amount !== this.allowance.amount ||
-      periodMs !== this.allowance.periodMs ||
-      enforcement !== this.#enforcement
-    ) {
-      this.allowance = { ...this.allowance, amount, periodMs };
-      this.#enforcement = enforcement;
-      this.#shape();
-    }
+    this.#resize(
+      limit ?? Math.max(this.allowance.amount, remaining ?? 0),
+      newest.longPeriodMs ?? this.#guess.periodMs,
+    );
     const mirror = this.#mirror;
-    if (mirror === undefined || report.remaining === undefined) return;
-    const providerUsed = Math.max(0, amount - report.remaining) + then.uncounted;
-    if (mirror.kind === 'bucket') this.#alignBucket(mirror, providerUsed, then);
-    else if (previous?.kind === 'window') this.#alignWindow(mirror, providerUsed, then);
-    else if (mirror.kind === 'window') {
-      const resetMs = Math.min(mirror.periodMs, report.resetMs ?? mirror.periodMs) - then.agoMs;
-      const known = this.#ledger.used(mirror, this.#key);
-      if (resetMs > 0) this.#spend({ ...mirror, periodMs: resetMs }, Math.max(0, providerUsed - known));
-      this.#spend(mirror, Math.max(0, then.chargedSince - Math.max(0, known - providerUsed)));
-    }
+    if (mirror === undefined || remaining === undefined) return;
+    if (newest !== reading && mirror.kind === formerKind) return;
+    const providerUsed = Math.max(0, this.allowance.amount - remaining);
+    const since = { agoMs: nowMs - newest.sentAtMs, chargedSince: chargedNow - newest.charged };
+    if (mirror.kind !== 'window') this.#alignBucket(mirror, providerUsed + newest.uncounted, since);
+    else if (formerKind === 'window') this.#alignWindow(mirror, providerUsed, newest.mark);
+    else this.#seedWindow(mirror, providerUsed, resetMs, since);
   }
 
-  #alignBucket(mirror: Meter, providerUsed: number, { agoMs, chargedSince }: Then): void {
+  #resize(amount: number, periodMs: number): void {
+    const enforcement = this.isLong ? 'bucket' : (this.#guess.enforcement ?? this.#enforcement);
+    const { allowance } = this;
+    if (amount === allowance.amount && periodMs === allowance.periodMs && enforcement === this.#enforcement)
+      return;
+    this.allowance = { ...allowance, amount, periodMs };
+    this.#enforcement = enforcement;
+    this.#shape();
+  }
+
+  /** The first report of a window. What it shows expires at its reset, and may already have made way for later calls. */
+  #seedWindow(mirror: WindowMeter, providerUsed: number, resetMs: number | undefined, then: Since): void {
+    const since = Math.min(mirror.limit, Math.max(0, then.chargedSince));
+    const missing = Math.min(mirror.limit, providerUsed + since) - this.#ledger.used(mirror, this.#key);
+    const leftMs = Math.min(mirror.periodMs, resetMs ?? mirror.periodMs) - then.agoMs;
+    if (leftMs > 0 && missing > since) this.#spend({ ...mirror, periodMs: leftMs }, missing - since);
+    if (missing > 0) this.#spend(mirror, Math.min(missing, since));
+  }
+
+  #alignBucket(mirror: Meter, providerUsed: number, { agoMs, chargedSince }: Since): void {
     const refilled = (agoMs * this.allowance.amount) / this.allowance.periodMs;
     const used = this.#ledger.used(mirror, this.#key);
     const least = providerUsed + chargedSince - refilled;
@@ -108,9 +127,12 @@ export class LearnedLimit {
     else if (used > most && this.#ledger.replicas === 1) this.#spend(mirror, most - used);
   }
 
-  #alignWindow(mirror: Meter, providerUsed: number, { mark }: Then): void {
+  #alignWindow(mirror: Meter, providerUsed: number, mark: number | undefined): void {
     if (mark === undefined) return;
-    const unexplained = providerUsed - mark - this.#corrected - this.allowance.amount * WINDOW_NOISE_SHARE;
+    // Calls sent together overtake each other, so one report can include a later call. Only a lasting excess counts.
+    this.#excesses = [...this.#excesses.slice(1 - LASTING_REPORTS), providerUsed - mark];
+    const unexplained =
+      Math.min(...this.#excesses) - this.#corrected - this.allowance.amount * WINDOW_NOISE_SHARE;
     if (unexplained <= 0) return;
     this.#corrected += unexplained;
     this.#spend(mirror, unexplained / this.#ledger.replicas);

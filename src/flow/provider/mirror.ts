@@ -87,14 +87,16 @@ export class Mirror {
       const { gauges } = limit;
       const countsOutputLate =
         this.charging.output === 'actual' && (unit === 'tokens' || unit === 'outputTokens');
-      const then = {
+      const reading = {
+        report,
+        longPeriodMs: periodMs,
         sequence: sent.sequence,
-        agoMs: nowMs - sent.atMs,
-        chargedSince: this.#charged[unit] - sent.charged[unit],
+        sentAtMs: sent.atMs,
+        charged: sent.charged[unit],
         uncounted: countsOutputLate ? sent.unfinishedOutputTokens : 0,
         mark: sent.windows?.get(limit),
       };
-      limit.observe(report, periodMs, then, nowMs);
+      limit.observe(reading, this.#charged[unit], nowMs);
       changed ||= limit.gauges !== gauges || this.limits !== before;
       if (accepted) this.#checkCapRule(report, sent.cost);
     }
