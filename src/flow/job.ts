@@ -222,7 +222,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
       return;
     }
     this.#fate ??= { job: this, sent: false };
-    resumptions.remember(caller.call, {
+    resumptions.remember(caller.call, caller.terms, {
       leftAtMs: clock.nowMs(),
       sequence: caller.sequence,
       queuedAtMs: this.state === 'debouncing' ? undefined : this.queuedAtMs,

@@ -89,7 +89,7 @@ export class Pipeline<C extends Call> {
       return caller;
     }
     const terms = new Terms(plan, upstream, call, events);
-    const place = call.resent ? context.resumptions.claim(call, clock.nowMs()) : undefined;
+    const place = call.resent ? context.resumptions.claim(call, terms, clock.nowMs()) : undefined;
     caller.terms = terms;
     if (place === undefined) this.#countShadows(caller, terms);
     else caller.sequence = place.sequence;

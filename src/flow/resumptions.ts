@@ -1,6 +1,7 @@
 import { LRUCache } from 'lru-cache';
 import { boundedKey } from './bounded-key.ts';
 import type { Call } from './call.ts';
+import type { Terms } from './terms.ts';
 
 /** SDKs back off for at most 8 s before they send a call again. */
 const RESUMABLE_FOR_MS = 60_000;
@@ -31,16 +32,16 @@ export class Resumptions<Job> {
     sizeCalculation: (places) => places.length,
   });
 
-  remember(call: Call, place: Place<Job>): void {
-    const identity = identityOf(call);
+  remember(call: Call, terms: Terms | undefined, place: Place<Job>): void {
+    const identity = identityOf(call, terms);
     const places = this.#take(identity, place.leftAtMs);
     places.push(place);
     this.#places.set(identity, places);
   }
 
   /** Each place is resumed once. */
-  claim(call: Call, nowMs: number): Place<Job> | undefined {
-    const identity = identityOf(call);
+  claim(call: Call, terms: Terms, nowMs: number): Place<Job> | undefined {
+    const identity = identityOf(call, terms);
     const places = this.#take(identity, nowMs);
     const place = places.shift();
     if (places.length > 0) this.#places.set(identity, places);
@@ -56,7 +57,10 @@ export class Resumptions<Job> {
   }
 }
 
-function identityOf(call: Call): string {
+/** Rules may tell calls apart by any header, so two that they treat differently are never the same call. */
+function identityOf(call: Call, terms: Terms | undefined): string {
   const { upstream, credential, tenant } = call.facts;
-  return boundedKey(JSON.stringify([upstream, credential, tenant, call.fingerprint()]));
+  const keys = terms && [...terms.rateLimits, ...terms.admission].map(({ key }) => key);
+  const treatment = [terms?.rules, terms?.debounce?.key, keys];
+  return boundedKey(JSON.stringify([upstream, credential, tenant, treatment, call.fingerprint()]));
 }

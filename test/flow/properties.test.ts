@@ -235,15 +235,16 @@ function limitsOf(call, rules, sent, nowMs) {
         (other) => applies(rule, other) && keyOf(limit, other) === keyOf(limit, call),
       );
       const id = `${rule.name}.${tool}.${keyOf(limit, call)}`;
-      const isOwn = limit.key !== undefined && limit.key !== 'model';
+      const isKeyed = limit.key !== undefined;
+      const isOwn = isKeyed && limit.key !== 'model';
       if (tool === 'concurrency')
-        return { id, isOwn, passes: sharing.filter((other) => !other.outcome).length < limit.limit };
+        return { id, isKeyed, isOwn, passes: sharing.filter((other) => !other.outcome).length < limit.limit };
       const costMs = (each) => (limit.tokens ? each.input / limit.tokens : 1 / limit.limit) * PERIOD_MS;
       const roomMs = limit.tokens ? PERIOD_MS / 10 : ((limit.burst + 1) * PERIOD_MS) / limit.limit;
       const fullAtMs = sharing.reduce((atMs, other) => Math.max(atMs, other.sentAtMs[0]) + costMs(other), 0);
       const recent = sharing.filter((other) => other.sentAtMs[0] > nowMs - PERIOD_MS - 0.01).length;
       const paced = fullAtMs <= nowMs - 0.01 || fullAtMs + costMs(call) - nowMs <= roomMs - 0.01;
-      return { id, isOwn, passes: paced && !(recent >= limit.limit + limit.burst) };
+      return { id, isKeyed, isOwn, passes: paced && !(recent >= limit.limit + limit.burst) };
     }),
   );
 }
@@ -275,9 +276,14 @@ it('keeps no call waiting that could run, except behind one that capacity is sav
       const waiting = survey();
       const saved = waiting
         .filter(({ couldRun }) => !couldRun)
-        .flatMap(({ call, limits }) =>
-          limits.filter(({ id }) => refusedBy.get(call).includes(id)).map(({ id }) => id),
-        );
+        .flatMap(({ call, limits }) => {
+          // One that its own key blocks saves nothing that all share.
+          const isStuck = limits.some(({ isOwn, passes }) => isOwn && !passes);
+          const claims = limits.filter(
+            ({ id, isKeyed }) => refusedBy.get(call).includes(id) && (isKeyed || !isStuck),
+          );
+          return claims.map(({ id }) => id);
+        });
       const idle = waiting.filter(({ couldRun }) => couldRun);
       savedFor += idle.length;
       const excused = ({ limits }) => limits.some(({ id }) => saved.includes(id));

@@ -65,3 +65,15 @@ it('rejoins the newer call that it was merged into while that waits, and is refu
   const late = flow.submit({ ...RETRY, text: 'also' });
   expect([early.answeredBy, late.outcome, flow.sent.length]).toEqual([newer, 'superseded', 2]);
 });
+
+it('never gives a retry the answer for another key, though its body is the same', () => {
+  const flow = startFlow({
+    rules: [{ name: 'edits', debounce: { key: 'headers["x-ticket-id"]', period: '10s' } }],
+  });
+  const ticket = (id) => ({ headers: { 'x-ticket-id': id } });
+  const [left] = [flow.submit({ ...ticket('1'), text: 'mine' }), flow.submit(ticket('1'))];
+  left.ticket.leave();
+  const other = flow.submit({ ...ticket('2'), ...RETRY });
+  flow.clock.runUntilIdle();
+  expect(other.answeredBy).toBe(other);
+});
