@@ -75,7 +75,11 @@ export class Connection {
   readonly #listener: Redis | Cluster;
   #lastError: Error | undefined;
 
-  constructor(settings: RedisSettings, channels: readonly string[], onMessage: (message: string) => void) {
+  constructor(
+    settings: RedisSettings,
+    channels: readonly string[],
+    onMessage: (channel: string, message: string) => void,
+  ) {
     this.#commands = createClient(settings);
     this.#commands.on('error', (error: Error) => {
       this.#lastError = causeOf(error);
@@ -87,7 +91,7 @@ export class Connection {
     // Messages only hasten what the heartbeat finds out anyway, so the listener's troubles are no outage.
     this.#listener = createClient(settings);
     this.#listener.on('error', () => {});
-    this.#listener.on('message', (_channel: string, message: string) => onMessage(message));
+    this.#listener.on('message', onMessage);
     const subscribed = new Promise((resolve) => {
       this.#listener.on('ready', () => {
         const subscribing = this.#listener.subscribe(...channels);

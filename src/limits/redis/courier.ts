@@ -11,6 +11,9 @@ export interface Office {
   betweenBatches(): void;
 }
 
+/** How long a settlement waits for a take to travel with, so that the take does not find a batch in its way. */
+const SETTLEMENT_WAIT_MS = 2;
+
 /**
  * Carries errands to Redis, one batch at a time: all that gathered during this turn of the event loop, or during the
  * last round trip. So batches grow with the load, a lone call waits for no timer, and slots can be stated as totals.
@@ -22,6 +25,8 @@ export class Courier {
   #chores: Iterator<Errand> | undefined;
   #presence: Presence = PRESENCE.check;
   #isBusy = false;
+  #isDue = false;
+  #settlementTimer: NodeJS.Timeout | undefined;
   #onIdle: (() => void) | undefined;
 
   constructor(link: Link, office: Office) {
@@ -36,6 +41,11 @@ export class Courier {
   add(errand: Errand): void {
     this.#errands.push(errand);
     this.stir();
+  }
+
+  addSettlement(errand: Errand): void {
+    this.#errands.push(errand);
+    this.#settlementTimer ??= setTimeout(() => this.stir(), SETTLEMENT_WAIT_MS);
   }
 
   /** Errands that may be very many, and so take only the room that others leave. */
@@ -58,8 +68,9 @@ export class Courier {
     });
   }
 
-  /** Makes sure that `betweenBatches` is called soon. */
+  /** Makes sure that `betweenBatches` is called soon, and that all errands then leave. */
   stir(): void {
+    this.#isDue = true;
     if (this.#isBusy) return;
     this.#isBusy = true;
     setImmediate(this.#run);
@@ -68,7 +79,9 @@ export class Courier {
   readonly #run = (): void => {
     this.#office.betweenBatches();
     const presence = this.#presence;
-    if (this.#errands.length === 0 && this.#chores === undefined && presence === PRESENCE.check) {
+    const hasErrands = this.#isDue && this.#errands.length > 0;
+    if (!hasErrands && this.#chores === undefined && presence === PRESENCE.check) {
+      this.#isDue = false;
       this.#isBusy = false;
       this.#onIdle?.();
       return;
@@ -84,6 +97,7 @@ export class Courier {
         setImmediate(this.#run);
         const takes = batch.takes.concat(this.#errands.filter((errand) => errand.kind === 'take'));
         this.#errands = [];
+        this.#cancelSettlementTimer();
         this.#chores = undefined;
         this.#presence = PRESENCE.check;
         this.#office.failed(error, takes);
@@ -91,10 +105,17 @@ export class Courier {
     );
   };
 
+  #cancelSettlementTimer(): void {
+    clearTimeout(this.#settlementTimer);
+    this.#settlementTimer = undefined;
+  }
+
   #fill(batch: Batch): Batch {
+    this.#cancelSettlementTimer();
     let count = 0;
     while (count < this.#errands.length && !batch.isFull) batch.add(this.#errands[count++] as Errand);
     this.#errands = this.#errands.slice(count);
+    this.#isDue = this.#errands.length > 0;
     while (this.#chores !== undefined && !batch.isFull) {
       const next = this.#chores.next();
       if (next.done) this.#chores = undefined;

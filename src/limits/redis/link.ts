@@ -48,11 +48,11 @@ export class Link {
     this.namespace = `${settings.prefix}:${LAYOUT_VERSION}:{${settings.prefix}}`;
     this.#clock = clock;
     this.#timeoutMs = settings.timeoutMs;
-    this.#connection = new Connection(
-      settings,
-      [this.namespace, `${this.namespace}:${this.#id}`],
-      (message) => (message === '' ? events.replicasChanged() : events.woken(message.split(' '))),
-    );
+    const ownChannel = `${this.namespace}:${this.#id}`;
+    this.#connection = new Connection(settings, [this.namespace, ownChannel], (channel, message) => {
+      if (channel === ownChannel) events.woken(message.split(' '));
+      else if (Number(message) !== this.#id) events.replicasChanged();
+    });
   }
 
   opened(): Promise<unknown> {

@@ -122,7 +122,9 @@ export class RedisLedger implements Ledger {
     else account.rules.adjust(account.known, meter, amount, grant.atMs, nowMs);
     account.unsent += amount;
     const redisMs = grant && (grant.redisMs ?? link.toRedisMs(grant.atMs));
-    courier.add({ kind: 'change', account, meter, amount, redisMs });
+    const change = { kind: 'change', account, meter, amount, redisMs } as const;
+    if (grant === undefined) courier.add(change);
+    else courier.addSettlement(change);
   }
 
   #changeSlots(account: Account, amount: number, nowMs: number): void {
@@ -131,7 +133,7 @@ export class RedisLedger implements Ledger {
     if (this.#member.standing === 'alone') return;
     account.rules.charge(account.known, account.meter, change, nowMs, 0);
     account.unsent += change;
-    this.#member.courier.add({ kind: 'visit', account });
+    this.#member.courier.addSettlement({ kind: 'visit', account });
   }
 
   #takeAlone(asked: Asked): Decision {

@@ -19,6 +19,10 @@ import {
   window,
 } from './support.ts';
 
+const DOCS = readFileSync(new URL('../../../docs/redis.md', import.meta.url), 'utf8');
+const PERMISSIONS = /ACL SETUSER headgate on >PASSWORD (.*)/.exec(DOCS)[1];
+const CLUSTER_PERMISSIONS = /in a Cluster also `(.*)`/.exec(DOCS)[1];
+
 /** Two replicas, which must share a step of several keys and wake each other. */
 async function expectSharing(url, settings = {}) {
   const [one, other] = [await startReplica(url, settings), await startReplica(url, settings)];
@@ -72,14 +76,15 @@ describeWith([REDIS_SERVER], 'a Redis deployment', () => {
   });
 
   it('works for a user with only the documented permissions, and names what is wrong with others', async () => {
-    const docs = readFileSync(new URL('../../../docs/redis.md', import.meta.url), 'utf8');
-    const permissions = /ACL SETUSER headgate on >PASSWORD (.*)/.exec(docs)[1];
     const { port } = await startRedis(
       () =>
-        `requirepass admin\nuser headgate on >p@ss/word ${permissions}\nuser deaf on >word ~* +@all resetchannels`,
+        `requirepass admin\nuser headgate on >p@ss/word ${PERMISSIONS}\nuser deaf on >word ~* +@all resetchannels`,
     );
     const as = (user, path = '') => `redis://${user}127.0.0.1:${port}${path}`;
-    await expectSharing(as('headgate:p%40ss%2Fword@', '/1'));
+    const [limited] = await expectSharing(as('headgate:p%40ss%2Fword@', '/1'));
+    // A long window is written by other commands than a short one.
+    for (let count = 0; count < 50; count++) await limited.take([charge(window(99), 1, 'long')], WAITS);
+    expect(limited.states.filter(({ up }) => !up)).toEqual([]);
     await expectSharing(as(':admin@'));
     await expect(startReplica(as(''))).rejects.toThrow(/NOAUTH.*Check the user and password/);
     await expect(startReplica(as(':hunter2@'))).rejects.toThrow(/^(?!.*hunter2).*WRONGPASS/);
@@ -129,6 +134,9 @@ sentinel down-after-milliseconds main 2000\nsentinel failover-timeout main 3000`
       await expect.poll(() => client.cluster('INFO')).toContain('cluster_state:ok');
     for (const prefix of ['a', 'b', 'c']) await expectSharing(nodes[0].url, { cluster: true, prefix });
     expect(await Promise.all(clients.map((client) => client.dbsize()))).not.toContain(0);
+    const rules = `on >word ${PERMISSIONS} ${CLUSTER_PERMISSIONS}`.split(' ');
+    for (const client of clients) await client.acl('SETUSER', 'headgate', ...rules);
+    await expectSharing(`redis://headgate:word@127.0.0.1:${nodes[1].port}`, { cluster: true });
     await expect(startReplica(nodes[0].url, { prefix: 'a' })).rejects.toThrow('It is a Cluster');
   });
 });

@@ -3,6 +3,6 @@ export function onTestTime({ SCRIPT }) {
   return {
     SCRIPT: SCRIPT.replace("redis.call('TIME')", "redis.call('MGET', 'seconds', 'micros')")
       .replace('+ LINGER_MS)', '+ 3600000)')
-      .replace(/redis\.call\('PEXPIRE'.*/, ''),
+      .replace(/redis\.call\('PEXPIRE', replicasKey.*/, ''),
   };
 }

@@ -5,6 +5,7 @@ import { LEASE_MS, TURN_CHECK_MS, TURN_GRACE_MS } from '../protocol.ts';
  * leaves enough for older claims. Age is carried from one balance to the next, so no two replicas wait for each other.
  */
 export const CLAIMS = `
+local NO_CLAIMS = struct.pack('<H', 0)
 local anyClaims = false
 local wakes = {}
 

@@ -51,11 +51,13 @@ end
 
 /**
  * The arithmetic of window.ts. Entries `first` to `last` are live. A log may hold hundreds and a batch touches a few,
- * so they are unpacked on demand, and those before `changedFrom` are written back as they came.
+ * so they are unpacked on demand, and those before `changedFrom` stay as they are. Lua hashes every string that it
+ * makes, so a long log is patched in place, and rewritten only to shed expired entries.
  */
 export const WINDOW = `
 local window = {}
-local ENTRY_BYTES = 16
+local ENTRY_BYTES, HEAD_BYTES = 16, 12
+local LEAST_PATCHED_ENTRIES, MOST_EXPIRED_ENTRIES = 24, 24
 
 local function entry(log, index)
   local found = log.entries[index]
@@ -69,7 +71,7 @@ end
 function window.read(raw, at)
   local total, first, last = 0, 1, 0
   if raw then
-    total, at = struct.unpack('<d', raw, at)
+    total, first, at = struct.unpack('<dI4', raw, at)
     last = (#raw - at + 1) / ENTRY_BYTES
     while first <= last do
       local expiryMs, amount = struct.unpack('<dd', raw, at + (first - 1) * ENTRY_BYTES)
@@ -158,13 +160,31 @@ function window.restore(log, meter, least, added)
   for _, each in ipairs(merged) do append(log, meter, each[2], each[1]) end
 end
 
-function window.write(log)
-  local keptFrom, keptTo = log.at + (log.first - 1) * ENTRY_BYTES, log.at + (log.changedFrom - 1) * ENTRY_BYTES
-  local parts = { struct.pack('<d', log.total), log.raw:sub(keptFrom, keptTo - 1) }
+local function offsetOf(log, index)
+  return log.at - 1 + (index - 1) * ENTRY_BYTES
+end
+
+local function changedEntries(log)
+  local parts = {}
   for index = log.changedFrom, log.last do
     local each = entry(log, index)
     parts[#parts + 1] = struct.pack('<dd', each[1], each[2])
   end
   return table.concat(parts), log.last >= log.first and entry(log, log.last)[1] - nowMs or 0
+end
+
+function window.write(log)
+  local changed, lifeMs = changedEntries(log)
+  local kept = log.raw:sub(offsetOf(log, log.first) + 1, offsetOf(log, log.changedFrom))
+  return struct.pack('<dI4', log.total, 1) .. kept .. changed, lifeMs
+end
+
+-- Returns the life of the log if it was worth patching.
+function window.patch(log, name)
+  if log.changedFrom <= LEAST_PATCHED_ENTRIES or log.first > MOST_EXPIRED_ENTRIES then return nil end
+  local changed, lifeMs = changedEntries(log)
+  redis.call('SETRANGE', name, log.at - 1 - HEAD_BYTES, struct.pack('<dI4', log.total, log.first))
+  redis.call('SETRANGE', name, offsetOf(log, log.changedFrom), changed)
+  return lifeMs
 end
 `;

@@ -28,7 +28,7 @@ elseif presence ~= ${PRESENCE.check} then
   redis.call('ZREMRANGEBYSCORE', replicasKey, '-inf', floor(nowMs))
   redis.call('PEXPIRE', replicasKey, ${LEASE_MS})
 end
-if presence >= ${PRESENCE.join} then redis.pcall('PUBLISH', channel, '') end
+if presence >= ${PRESENCE.join} then redis.pcall('PUBLISH', channel, me) end
 `;
 
 /** A stored value is its claims, then its balance. Two lines may name one key, when a reload changed its meter. */
@@ -49,7 +49,8 @@ local function read(rules, raw)
   if not raw then return rules.read(false, 1) end
   local claims, at = readClaims(raw)
   local balance = rules.read(raw, at)
-  balance.claims = claims
+  -- Stored claims, even lapsed ones, rule out a patch in place.
+  if at > #NO_CLAIMS + 1 then balance.claims, balance.isRewritten = claims, true end
   return balance
 end
 
@@ -137,7 +138,7 @@ while at <= stepCount do
   elseif code == ${STEP.inherit} then
     if not stored[line] and not balance.changed then
       for field, inherited in pairs(read(meter.rules, stored[value])) do balance[field] = inherited end
-      balance.claims = false
+      balance.claims, balance.isRewritten = false, true
     end
     at = at + 3
   else
@@ -149,7 +150,23 @@ end
 
 /** A key outlives its balance by a moment, for which a bucket can still make up for a late timer. */
 const WRITE = `
-local LINGER_MS, LONGEST_LIFE_MS, NO_CLAIMS = 1000, 1e12, struct.pack('<H', 0)
+local LINGER_MS, LONGEST_LIFE_MS = 1000, 1e12
+
+local function expiryOf(lifeMs)
+  return string.format('%d', min(lifeMs, LONGEST_LIFE_MS) + LINGER_MS)
+end
+
+local function store(balance, name)
+  local rules, claims = balance.rules, balance.claims
+  balance.changed = false
+  local patchedLifeMs = rules.patch and not claims and not balance.isRewritten and rules.patch(balance, name)
+  if patchedLifeMs then return redis.call('PEXPIRE', name, expiryOf(patchedLifeMs)) end
+  local packed, lifeMs = rules.write(balance)
+  local head, claimsLifeMs = NO_CLAIMS, 0
+  if claims then head, claimsLifeMs = writeClaims(claims) end
+  redis.call('SET', name, head .. packed, 'PX', expiryOf(max(lifeMs, claimsLifeMs)))
+end
+
 local used = {}
 for line = lineCount, 1, -1 do
   local balance, name = balances[line], KEYS[line + 1]
@@ -160,13 +177,7 @@ for line = lineCount, 1, -1 do
   elseif refunded[balance] then
     for _, claim in ipairs(claims) do wake(claim, name) end
   end
-  if balance.changed then
-    local packed, lifeMs = rules.write(balance)
-    local head, claimsLifeMs = NO_CLAIMS, 0
-    if claims then head, claimsLifeMs = writeClaims(claims) end
-    redis.call('SET', name, head .. packed, 'PX', floor(min(max(lifeMs, claimsLifeMs), LONGEST_LIFE_MS)) + LINGER_MS)
-    balance.changed = false
-  end
+  if balance.changed then store(balance, name) end
 end
 for owner, names in pairs(wakes) do
   redis.pcall('PUBLISH', string.format('%s:%.0f', channel, owner), table.concat(names, ' '))
