@@ -8,29 +8,19 @@ export interface Held extends HeapItem {
   evict(bound: 'maxCalls' | 'maxBytes'): void;
 }
 
-interface Holding {
-  readonly calls: Heap<Held>;
-  bytes: number;
-  readonly places: readonly [Place, Place];
+/** A tenant's calls, newest first. It stands in the order by calls itself, and in the order by bytes through `byBytes`. */
+class Holding implements HeapItem {
+  heapIndex = -1;
+  readonly calls = new Heap<Held>();
+  bytes = 0;
+  readonly byBytes = { heapIndex: -1, calls: this.calls };
 }
 
-interface Place extends HeapItem {
-  readonly holding: () => Holding;
-}
+type Ranked = Pick<Holding, 'heapIndex' | 'calls'>;
 
 export interface Bounds {
   readonly maxCalls: number;
   readonly maxBytes: number;
-}
-
-const isNewer = (a: Held, b: Held) => a.sequence > b.sequence;
-
-/** Of two tenants that hold the same, the one with the newest call loses it. */
-function heaviestBy(size: (holding: Holding) => number): Heap<Place> {
-  return new Heap<Place>((first, second) => {
-    const [a, b] = [first.holding(), second.holding()];
-    return size(a) === size(b) ? isNewer(a.calls.peek() as Held, b.calls.peek() as Held) : size(a) > size(b);
-  });
 }
 
 /** Every caller that waits, in a debounce, in the queue or for a retry, held within the queue's bounds. */
@@ -38,15 +28,14 @@ export class Backlog {
   calls = 0;
   bytes = 0;
   readonly #byTenant = new Map<string, Holding>();
-  readonly #heaviest = [
-    heaviestBy((holding) => holding.calls.size),
-    heaviestBy((holding) => holding.bytes),
-  ] as const;
+  readonly #mostCalls = new Heap<Ranked>();
+  readonly #mostBytes = new Heap<Ranked>();
 
   add(held: Held): void {
     if (held.heapIndex >= 0) return;
-    const holding = this.#byTenant.get(held.tenant) ?? this.#open(held.tenant);
-    holding.calls.add(held);
+    const holding = this.#byTenant.get(held.tenant) ?? new Holding();
+    if (holding.calls.size === 0) this.#byTenant.set(held.tenant, holding);
+    holding.calls.set(held, -held.sequence);
     this.#changed(holding, held, 1);
   }
 
@@ -62,27 +51,22 @@ export class Backlog {
   enforce({ maxCalls, maxBytes }: Bounds): void {
     while (this.calls > maxCalls || this.bytes > maxBytes) {
       const overCalls = this.calls > maxCalls;
-      const newest = this.#heaviest[overCalls ? 0 : 1].peek()?.holding().calls.peek() as Held;
+      const newest = (overCalls ? this.#mostCalls : this.#mostBytes).peek()?.calls.peek() as Held;
       newest.evict(overCalls ? 'maxCalls' : 'maxBytes');
     }
-  }
-
-  #open(tenant: string): Holding {
-    const place = (): Place => ({ heapIndex: -1, holding: () => holding });
-    const holding: Holding = { calls: new Heap(isNewer), bytes: 0, places: [place(), place()] };
-    this.#byTenant.set(tenant, holding);
-    return holding;
   }
 
   #changed(holding: Holding, held: Held, sign: 1 | -1): void {
     this.calls += sign;
     this.bytes += sign * held.bytes;
     holding.bytes += sign * held.bytes;
-    this.#heaviest.forEach((heap, index) => {
-      const place = holding.places[index] as Place;
-      if (holding.calls.size === 0) heap.remove(place);
-      else if (place.heapIndex < 0) heap.add(place);
-      else heap.update(place);
-    });
+    rank(this.#mostCalls, holding, holding.calls.size);
+    rank(this.#mostBytes, holding.byBytes, holding.bytes);
   }
+}
+
+/** Of two tenants that hold the same, the one with the newest call comes first. */
+function rank(heap: Heap<Ranked>, tenant: Ranked, size: number): void {
+  if (tenant.calls.size === 0) heap.remove(tenant);
+  else heap.set(tenant, -size, tenant.calls.firstKey);
 }

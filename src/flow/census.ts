@@ -14,8 +14,6 @@ export interface TenantCount {
   bytes: number;
 }
 
-const isOlder = (a: Counted, b: Counted) => a.queuedAtMs < b.queuedAtMs;
-
 export type JobState = keyof Census['byState'];
 
 /** Running totals of one upstream's calls, so that a snapshot never walks the queue. */
@@ -29,10 +27,10 @@ export class Census {
   add(call: Counted): void {
     let count = this.tenants.get(call.tenant);
     if (count === undefined) {
-      count = { calls: new Heap(isOlder), bytes: 0 };
+      count = { calls: new Heap(), bytes: 0 };
       this.tenants.set(call.tenant, count);
     }
-    count.calls.add(call);
+    count.calls.set(call, call.queuedAtMs);
     this.#tally(count, call, 1);
   }
 

@@ -4,15 +4,12 @@ import { Heap } from '../base/heap.ts';
 interface Pending {
   heapIndex: number;
   readonly dueMs: number;
-  readonly sequence: number;
   readonly callback: () => void;
 }
 
 /** Time that passes only when asked to. Timers due at one instant fire in the order in which they were set. */
 export class VirtualClock implements Clock {
-  readonly #pending = new Heap<Pending>((a, b) =>
-    a.dueMs === b.dueMs ? a.sequence < b.sequence : a.dueMs < b.dueMs,
-  );
+  readonly #pending = new Heap<Pending>();
   #nowMs = 0;
   #sequence = 0;
 
@@ -26,8 +23,8 @@ export class VirtualClock implements Clock {
 
   after(delayMs: number, callback: () => void): Timer {
     const dueMs = this.#nowMs + Math.max(0, delayMs);
-    const pending: Pending = { heapIndex: -1, dueMs, sequence: this.#sequence++, callback };
-    this.#pending.add(pending);
+    const pending: Pending = { heapIndex: -1, dueMs, callback };
+    this.#pending.set(pending, dueMs, this.#sequence++);
     return {
       cancel: () => {
         if (pending.heapIndex >= 0) this.#pending.remove(pending);

@@ -91,10 +91,10 @@ export class FairQueue<W extends Waiter> {
     const { lane, route } = entry;
     if (lane === undefined) return;
     entry.lane = undefined;
-    if (lane.entries.size > 1) {
-      lane.entries.remove(entry);
-      countParked(lane.siding, -1);
-      (lane.siding?.lanes ?? route.ready).update(lane);
+    lane.entries.remove(entry);
+    countParked(lane.siding, -1);
+    if (lane.entries.size > 0) {
+      (lane.siding?.lanes ?? route.ready).set(lane);
     } else {
       if (lane.siding === undefined) route.ready.remove(lane);
       else this.#sidings.unpark(lane, lane.siding);
@@ -107,14 +107,10 @@ export class FairQueue<W extends Waiter> {
     const { route } = entry;
     entry.lane = route.lanes.get(entry.laneId) ?? new Lane(entry.laneId, entry.tenant);
     const { lane } = entry;
-    lane.entries.add(entry);
-    if (lane.entries.size > 1) {
-      countParked(lane.siding, 1);
-      (lane.siding?.lanes ?? route.ready).update(lane);
-    } else {
-      route.lanes.set(lane.id, lane);
-      route.ready.add(lane);
-    }
+    lane.entries.set(entry, entry.orderMs, entry.sequence);
+    if (lane.entries.size === 1) route.lanes.set(lane.id, lane);
+    countParked(lane.siding, 1);
+    (lane.siding?.lanes ?? route.ready).set(lane);
   }
 
   /** The first call in fair order that no closed gate stops. */

@@ -1,13 +1,14 @@
 import type { Timer } from '../../base/clock.ts';
 import { Heap } from '../../base/heap.ts';
 import type { Limiter, Need } from '../limiter.ts';
-import { FairHeap, isOlder } from './fair-heap.ts';
+import { FairHeap } from './fair-heap.ts';
 import { Shares } from './shares.ts';
 
 /** What the queue needs to know of a call. */
 export interface Waiter {
   readonly upstream: string;
   readonly tenant: string;
+  /** Arrival less any head start. */
   readonly orderMs: number;
   readonly sequence: number;
   readonly needs: readonly Need[];
@@ -74,7 +75,7 @@ export class Route<W extends Waiter> {
 export class Lane<W extends Waiter> {
   readonly id: string;
   readonly tenant: string;
-  readonly entries = new Heap<Entry<W>>(isOlder);
+  readonly entries = new Heap<Entry<W>>();
   siding: Siding<W> | undefined;
   heapIndex = -1;
 
@@ -119,8 +120,12 @@ function leadMs<W extends Waiter>({ waiter, route, tenant }: Entry<W>): number {
 
 /** The one order in which calls take their turns, so that calls that save capacity cannot deadlock. */
 export function precedes<W extends Waiter>(a: Entry<W>, b: Entry<W>): boolean {
-  const difference = a.waiter.standing() - b.waiter.standing() || leadMs(a) - leadMs(b);
-  return difference === 0 ? isOlder(a, b) : difference < 0;
+  const difference =
+    a.waiter.standing() - b.waiter.standing() ||
+    leadMs(a) - leadMs(b) ||
+    a.orderMs - b.orderMs ||
+    a.sequence - b.sequence;
+  return difference < 0;
 }
 
 export function stops<W extends Waiter>(gate: Gate<W>, entry: Entry<W>): boolean {

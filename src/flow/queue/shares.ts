@@ -16,12 +16,14 @@ export class Shares {
   readonly #loadByMeter = new Map<string, number>();
   #pruneAtSize = 64;
 
-  serviceMs(tenant: string): number {
-    return this.#accounts.get(tenant)?.serviceMs ?? 0;
+  /** Undefined for a tenant that is due. */
+  serviceAheadMs(tenant: string): number | undefined {
+    const serviceMs = this.#accounts.get(tenant)?.serviceMs ?? 0;
+    return serviceMs > this.frontierMs ? serviceMs : undefined;
   }
 
   leadMs(tenant: string): number {
-    return Math.max(0, this.serviceMs(tenant) - this.frontierMs);
+    return (this.serviceAheadMs(tenant) ?? this.frontierMs) - this.frontierMs;
   }
 
   /** Adds to a meter's recent load and returns it: the meter with the most is the scarcest. */

@@ -25,7 +25,7 @@ export class Sidings<W extends Waiter> {
       siding = { gate, route, lanes: new FairHeap() };
       gate.sidings.set(route, siding);
     }
-    siding.lanes.add(lane);
+    siding.lanes.set(lane);
     lane.siding = siding;
     countParked(siding, lane.entries.size);
     this.tenantMoved(lane.tenant);
@@ -53,7 +53,7 @@ export class Sidings<W extends Waiter> {
     const lane = siding.lanes.peek(siding.route.shares);
     if (lane === undefined) return;
     this.unpark(lane, siding);
-    siding.route.ready.add(lane);
+    siding.route.ready.set(lane);
     if (siding.lanes.isEmpty) return;
     this.#awaitingTenant.set(lane.tenant, (this.#awaitingTenant.get(lane.tenant) ?? new Set()).add(siding));
   }
