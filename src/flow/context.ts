@@ -1,3 +1,4 @@
+import type { Bag, BagItem } from '../base/bag.ts';
 import type { Clock, Random } from '../base/clock.ts';
 import type { Backlog } from './backlog.ts';
 import type { Call, Transport } from './call.ts';
@@ -21,8 +22,8 @@ export interface Context<C extends Call> {
   callEnded(): void;
 }
 
-export interface JobContext<C extends Call, Job> extends Context<C> {
+export interface JobContext<C extends Call, Job extends BagItem> extends Context<C> {
   readonly resumptions: Resumptions<Job>;
   /** Every job that has not ended. */
-  readonly jobs: Set<Job>;
+  readonly jobs: Bag<Job>;
 }

@@ -25,6 +25,7 @@ const UNANSWERED: Readonly<Record<Exclude<Ending, 'complete'>, Outcome>> = {
 
 /** One call to the provider, through all its waits and attempts, and the callers that wait for its answer. */
 export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
+  bagIndex = -1;
   state: JobState = 'debouncing';
   /** The newest caller, whose call is the one sent. */
   winner: Caller<C>;

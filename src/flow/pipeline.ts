@@ -1,3 +1,4 @@
+import { Bag } from '../base/bag.ts';
 import type { Clock, Random, Timer } from '../base/clock.ts';
 import type { Policy } from '../config/policy.ts';
 import type { Ledger } from '../limits/ledger.ts';
@@ -63,7 +64,7 @@ export class Pipeline<C extends Call> {
       backlog: new Backlog(),
       resumptions: new Resumptions(),
       censuses: this.#censuses,
-      jobs: new Set(),
+      jobs: new Bag(),
       plan: this.#plan(policy, undefined),
       callEnded: () => {
         if (--this.#liveCalls === 0) this.#drain?.finish();
@@ -102,7 +103,7 @@ export class Pipeline<C extends Call> {
     const context = this.#context;
     context.plan = this.#plan(policy, context.plan);
     context.scheduler.batch(() => {
-      const queued = [...context.jobs].filter((job) => job.state === 'queued');
+      const queued = context.jobs.toArray().filter((job) => job.state === 'queued');
       // All leave before any returns, so that no gate stays closed by the old numbers.
       for (const job of queued) context.scheduler.withdraw(job);
       for (const job of queued) if (job.state === 'queued') job.requeue();
@@ -119,7 +120,7 @@ export class Pipeline<C extends Call> {
     const { clock, jobs, scheduler } = this.#context;
     this.#drain ??= new Drain();
     const stopAll = () => {
-      for (const job of jobs) job.stop();
+      for (const job of jobs.toArray()) job.stop();
     };
     this.#drain.graces.push(clock.after(graceMs, () => scheduler.batch(stopAll)));
     this.#debouncer.releaseAll();

@@ -10,6 +10,7 @@ const CHUNK_OVERHEAD_BYTES = 256;
 
 /** Reads one request's body, up to the size at which it must be refused or streamed through. */
 export class BodyReader implements Upload {
+  bagIndex = -1;
   heldBytes = 0;
   heardMs: number | undefined;
   readonly #reply: Reply;

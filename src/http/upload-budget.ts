@@ -1,7 +1,8 @@
+import { Bag, type BagItem } from '../base/bag.ts';
 import type { Problem } from './own-errors.ts';
 
 /** A body that is still arriving. */
-export interface Upload {
+export interface Upload extends BagItem {
   /** The memory that it holds. Kept by the budget. */
   heldBytes: number;
   /** When it last made progress. Kept by the budget, and unset until it matters. */
@@ -30,7 +31,7 @@ const STALLED: Problem = {
 export class UploadBudget {
   maxBytes: number;
   readonly #queue: { readonly heldBytes: number };
-  readonly #uploads = new Set<Upload>();
+  readonly #uploads = new Bag<Upload>();
   readonly #sweeper: NodeJS.Timeout;
   #heldBytes = 0;
 
@@ -71,14 +72,14 @@ export class UploadBudget {
   /** Refuses every upload, and stops watching for stalls. */
   close(problem: Problem): void {
     clearInterval(this.#sweeper);
-    for (const upload of this.#uploads) upload.refuse(problem);
+    for (const upload of this.#uploads.toArray()) upload.refuse(problem);
   }
 
   #costliest(): Upload | undefined {
     const nowMs = performance.now();
     let costliest: Upload | undefined;
     let highestCost = 0;
-    for (const upload of this.#uploads) {
+    for (const upload of this.#uploads.toArray()) {
       const cost = upload.heldBytes * (nowMs - (upload.heardMs ?? nowMs) + LIVELY_MS);
       if (cost <= highestCost) continue;
       costliest = upload;
@@ -89,7 +90,7 @@ export class UploadBudget {
 
   #refuseStalled(stallMs: number): void {
     const nowMs = performance.now();
-    for (const upload of this.#uploads) {
+    for (const upload of this.#uploads.toArray()) {
       upload.heardMs ??= nowMs;
       if (nowMs - upload.heardMs >= stallMs) upload.refuse(STALLED);
     }

@@ -1,0 +1,33 @@
+export interface BagItem {
+  /** Owned by the one bag that holds the item; -1 outside any. */
+  bagIndex: number;
+}
+
+/**
+ * A set in no order, for items that come and go with every call. A `Set` would do, but its discarded tables keep
+ * their items alive until a full collection, which made garbage collection a third of the cost of a call.
+ */
+export class Bag<Item extends BagItem> {
+  readonly #items: Item[] = [];
+
+  add(item: Item): void {
+    item.bagIndex = this.#items.push(item) - 1;
+  }
+
+  /** Whether it was here. */
+  delete(item: Item): boolean {
+    if (item.bagIndex < 0) return false;
+    const last = this.#items.pop() as Item;
+    if (last !== item) {
+      this.#items[item.bagIndex] = last;
+      last.bagIndex = item.bagIndex;
+    }
+    item.bagIndex = -1;
+    return true;
+  }
+
+  /** A copy, so that items may leave during a loop. */
+  toArray(): Item[] {
+    return this.#items.slice();
+  }
+}
