@@ -10,6 +10,7 @@ import { HeldAnswer } from './held-answer.ts';
 import type { HttpCall, Sending } from './http-call.ts';
 import { outgoingCall } from './outgoing.ts';
 import { type Problem, SHUTTING_DOWN, sendProblem } from './own-errors.ts';
+import type { Phases } from './phases.ts';
 import { answerHeaders, passageOf, Relay } from './relay.ts';
 import { openTunnel } from './tunnel.ts';
 import { connectProblem, errorCause, exchangeProblem } from './upstream-errors.ts';
@@ -25,6 +26,7 @@ const CANCELLED = new Error('The call was cancelled.');
 /** One attempt on the wire: it sends the call, and passes the answer on or reports that there was none. */
 export class Exchange implements Dispatcher.DispatchHandler, Sending {
   readonly #attempt: Attempt<HttpCall>;
+  readonly #phases: Phases;
   readonly #link: UpstreamLink;
   readonly #connectFailed: ConnectFailed;
   #asksForUsage = false;
@@ -38,13 +40,15 @@ export class Exchange implements Dispatcher.DispatchHandler, Sending {
   #problem: Problem | undefined;
   #over = false;
 
-  constructor(attempt: Attempt<HttpCall>, connectFailed: ConnectFailed) {
+  constructor(attempt: Attempt<HttpCall>, phases: Phases, connectFailed: ConnectFailed) {
     this.#attempt = attempt;
+    this.#phases = phases;
     this.#link = attempt.call.route.link;
     this.#connectFailed = connectFailed;
   }
 
   start(): void {
+    if (this.#over) return;
     const { call, countsTokens } = this.#attempt;
     const outgoing = outgoingCall(call, countsTokens);
     this.#asksForUsage = outgoing.asksForUsage;
@@ -110,8 +114,9 @@ export class Exchange implements Dispatcher.DispatchHandler, Sending {
       if (this.#failIfRetryable(this.#held)) return;
       this.#release(controller, this.#held);
     }
-    this.#relay?.end(this.#reader?.flush());
-    this.#finish('complete');
+    this.#over = true;
+    this.#phases.add('answer', () => this.#relay?.end(this.#reader?.flush()));
+    this.#phases.add('settle', () => this.#finish('complete'));
   }
 
   onResponseError(_controller: Controller | undefined, error: Error): void {

@@ -5,9 +5,11 @@ import type { Telemetry } from '../telemetry/telemetry.ts';
 import { isOwnPath, NO_SUCH_PAGE, serveOwnPage } from './admin.ts';
 import { BodyReader } from './body-reader.ts';
 import type { ForwardProxies } from './dispatcher.ts';
+import { logFault } from './faults.ts';
 import { HttpCall, type Payload } from './http-call.ts';
 import type { RequestHandler } from './listener.ts';
 import { isRefusal, type Problem, SHUTTING_DOWN, sendProblem } from './own-errors.ts';
+import type { Phases } from './phases.ts';
 import { acceptsProcessing } from './processing.ts';
 import type { Reply } from './reply.ts';
 import { RequestFacts } from './request-facts.ts';
@@ -23,6 +25,7 @@ interface GatewayParts {
   readonly logger: Logger;
   readonly proxies: ForwardProxies;
   readonly timings: Timings;
+  readonly phases: Phases;
 }
 
 /** Turns requests into calls for the pipeline, and answers those that never become one. */
@@ -30,16 +33,18 @@ export class Gateway {
   readonly #pipeline: Pipeline<HttpCall>;
   readonly #telemetry: Telemetry;
   readonly #logger: Logger;
+  readonly #phases: Phases;
   readonly #router: Router;
   readonly #uploads: UploadBudget;
   readonly #servesOwnPages: boolean;
   #maxBodyBytes: number;
   #ready = true;
 
-  constructor({ policy, pipeline, telemetry, logger, proxies, timings }: GatewayParts) {
+  constructor({ policy, pipeline, telemetry, logger, proxies, timings, phases }: GatewayParts) {
     this.#pipeline = pipeline;
     this.#telemetry = telemetry;
     this.#logger = logger;
+    this.#phases = phases;
     this.#router = new Router(policy.upstreams, proxies);
     this.#uploads = new UploadBudget(policy.queue.maxBytes, pipeline, timings.stallMs);
     this.#servesOwnPages = policy.adminListen === undefined;
@@ -84,7 +89,7 @@ export class Gateway {
     else {
       new BodyReader(reply, this.#uploads, this.#maxBodyBytes, (result) => {
         if ('code' in result) this.#reject(reply, route.link, result);
-        else this.#submit(reply, route, result);
+        else this.#phases.add('submit', () => reply.open && this.#submit(reply, route, result));
       }).start();
     }
   };
@@ -113,11 +118,8 @@ export class Gateway {
     sendProblem(reply, (link ?? this.#router.first).provider, problem);
   }
 
-  /** A bug costs one call, not the whole queue. The error's message may quote the call, so only its frames are logged. */
   #fault(reply: Reply, error: unknown): void {
-    const { name, stack = '', message } = error instanceof Error ? error : new Error();
-    const frames = stack.slice(stack.indexOf(message) + message.length).trim();
-    this.#logger.error({ error: name, frames }, 'A call failed inside Headgate');
+    logFault(this.#logger, error);
     this.#reject(reply, undefined, {
       code: 'internal_error',
       message: 'Headgate failed on this call; see its log.',

@@ -3,6 +3,7 @@ import { IncomingMessage, METHODS, type Server, ServerResponse } from 'node:http
 import { type AddressInfo, isIPv6, type Socket } from 'node:net';
 import Fastify from 'fastify';
 import type { Address } from '../config/policy.ts';
+import type { Phases } from './phases.ts';
 import { Reply } from './reply.ts';
 import { StartError } from './start-error.ts';
 import type { Timings } from './timings.ts';
@@ -48,11 +49,12 @@ export async function listen(
   address: Address,
   setting: string,
   timings: Timings,
+  phases: Phases,
   handle: RequestHandler,
 ): Promise<Listener> {
   const accept = (response: ServerResponse, target: string, websocket: boolean) => {
     const mark = target.indexOf('?');
-    const reply = new Reply(response, timings);
+    const reply = new Reply(response, timings, phases);
     if (mark === -1) handle(reply, target, '', websocket);
     else handle(reply, target.slice(0, mark), target.slice(mark + 1), websocket);
   };

@@ -11,9 +11,11 @@ import { RedisRefusal } from '../limits/redis/refusal.ts';
 import { createLogger, type Logger } from '../telemetry/logger.ts';
 import { Telemetry } from '../telemetry/telemetry.ts';
 import { forwardProxies } from './dispatcher.ts';
+import { logFault } from './faults.ts';
 import { Gateway } from './gateway.ts';
 import type { HttpCall } from './http-call.ts';
 import { type Listener, listen } from './listener.ts';
+import { Phases } from './phases.ts';
 import { StartError } from './start-error.ts';
 import { DEFAULT_TIMINGS, type Timings } from './timings.ts';
 import { httpTransport } from './transport.ts';
@@ -56,11 +58,12 @@ export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
   const logger = options.logger ?? (await createLogger(policy.log));
   const telemetry = new Telemetry({ logger, policy, clock });
   const ledger = await openLedger(policy, telemetry);
-  const transport = httpTransport(logger);
+  const phases = new Phases((error) => logFault(logger, error));
+  const transport = httpTransport(logger, phases);
   const { events } = telemetry;
   const pipeline = new Pipeline<HttpCall>({ policy, ledger, clock, random: Math.random, transport, events });
   telemetry.watch(() => pipeline.snapshot());
-  const gateway = new Gateway({ policy, pipeline, telemetry, logger, proxies, timings });
+  const gateway = new Gateway({ policy, pipeline, telemetry, logger, proxies, timings, phases });
 
   let calls: Listener | undefined;
   let admin: Listener | undefined;
@@ -87,9 +90,10 @@ export async function startProxy(options: ProxyOptions): Promise<RunningProxy> {
   };
 
   try {
-    calls = await listen(policy.listen, '--listen or "listen"', timings, gateway.handleCall);
+    calls = await listen(policy.listen, '--listen or "listen"', timings, phases, gateway.handleCall);
     admin =
-      policy.adminListen && (await listen(policy.adminListen, '"adminListen"', timings, gateway.handleAdmin));
+      policy.adminListen &&
+      (await listen(policy.adminListen, '"adminListen"', timings, phases, gateway.handleAdmin));
   } catch (error) {
     await stop(0);
     throw error;

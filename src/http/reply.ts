@@ -2,10 +2,13 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { Socket } from 'node:net';
 import type { Ticket } from '../flow/call.ts';
 import type { HeaderList } from './headers.ts';
+import type { Phases } from './phases.ts';
 import type { Timings } from './timings.ts';
 
 /** Above one read from the provider, so that a caller who keeps up never pauses it. */
 const BACKED_UP_BYTES = 128 * 1024;
+/** Larger chunks are written at once, or a few of them would look like a caller that is behind. */
+const SMALL_CHUNK_BYTES = 8 * 1024;
 
 /** The caller's end of a call. Once it is over, because it ended or the caller left, every method does nothing. */
 export class Reply {
@@ -15,15 +18,17 @@ export class Reply {
   readonly #response: ServerResponse;
   readonly #socket: Socket;
   readonly #timings: Timings;
+  readonly #phases: Phases;
   #open = true;
   #backedUp = false;
   #processing: NodeJS.Timeout | undefined;
 
-  constructor(response: ServerResponse, timings: Timings) {
+  constructor(response: ServerResponse, timings: Timings, phases: Phases) {
     this.request = response.req;
     this.#response = response;
     this.#socket = response.req.socket;
     this.#timings = timings;
+    this.#phases = phases;
     // Left running by the previous answer when this call was pipelined behind it.
     if (this.#socket.timeout) this.expectProgress(false);
     response.on('close', () => {
@@ -67,14 +72,14 @@ export class Reply {
     this.#response.writeHead(status, headers);
     if (sized) return;
     // A stream may be silent for minutes after its head. The cork still joins the head to bytes that came with it.
-    this.#socket.cork();
+    this.#corkForThisTurn();
     this.#response.flushHeaders();
-    process.nextTick(uncork, this.#socket);
   }
 
   /** False when the caller is behind, in which case `onDrain` is called once it has caught up. */
   write(chunk: Buffer, onDrain: () => void): boolean {
     if (!this.#open) return false;
+    if (chunk.length < SMALL_CHUNK_BYTES) this.#corkForThisTurn();
     const taken = this.#response.write(chunk);
     if (this.#backedUp) return false;
     if (taken || this.unsentBytes < BACKED_UP_BYTES) return true;
@@ -121,6 +126,14 @@ export class Reply {
     return this.#socket;
   }
 
+  #corkForThisTurn(): void {
+    const socket = this.#socket;
+    if (socket.writableCorked > 0) return;
+    socket.cork();
+    // After any answer that ends in this turn, so that its last bytes leave in the same write.
+    this.#phases.add('flush', () => socket.uncork());
+  }
+
   #close(): boolean {
     if (!this.#open) return false;
     this.#open = false;
@@ -141,8 +154,4 @@ export class Reply {
       response.end();
     });
   }
-}
-
-function uncork(socket: Socket): void {
-  socket.uncork();
 }

@@ -3,11 +3,12 @@ import type { Logger } from '../telemetry/logger.ts';
 import { type ConnectFailed, Exchange } from './exchange.ts';
 import type { HttpCall } from './http-call.ts';
 import { sendProblem } from './own-errors.ts';
+import type { Phases } from './phases.ts';
 
 const WARNING_GAP_MS = 30_000;
 
 /** Carries out the pipeline's decisions over HTTP. */
-export function httpTransport(logger: Logger): Transport<HttpCall> {
+export function httpTransport(logger: Logger, phases: Phases): Transport<HttpCall> {
   const warnedMs = new Map<string, number>();
   // Callers hear the cause only after every retry, which is late to learn of a wrong host or certificate.
   const connectFailed: ConnectFailed = (upstream, cause) => {
@@ -18,9 +19,9 @@ export function httpTransport(logger: Logger): Transport<HttpCall> {
   };
   return {
     send(attempt) {
-      const exchange = new Exchange(attempt, connectFailed);
+      const exchange = new Exchange(attempt, phases, connectFailed);
       attempt.call.sending = exchange;
-      exchange.start();
+      phases.add('send', () => exchange.start());
     },
     cancel: (attempt) => attempt.call.sending?.cancel(),
     giveUp: (attempt) => attempt.call.sending?.giveUp(),
