@@ -8,7 +8,7 @@ import { SMALL_CALL } from '../workloads/sizes.ts';
 export const lone: Scenario = {
   name: 'lone',
   title: 'One call at a time',
-  mostSeconds: 90,
+  mostSeconds: 150,
   async run(rig) {
     const mock = await startMock(rig, [SMALL_CALL]);
     const floor = await startFloor(rig, mock.url);
@@ -18,7 +18,7 @@ export const lone: Scenario = {
       connections: 1,
       seconds: 1,
       warmUpConnections: 16,
-      ...(rig.quick ? { warmUpSeconds: 2, rounds: 3 } : { warmUpSeconds: 3, rounds: 7 }),
+      ...(rig.quick ? { warmUpSeconds: 2, rounds: 3 } : { warmUpSeconds: 10, rounds: 7 }),
     });
     const ratio = medianRatio(standings.addedMicros(headgate, mock), standings.addedMicros(floor, mock));
     return {

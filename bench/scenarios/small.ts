@@ -8,7 +8,7 @@ import { SMALL_CALL } from '../workloads/sizes.ts';
 export const small: Scenario = {
   name: 'small',
   title: '1 KB calls, 64 connections',
-  mostSeconds: 180,
+  mostSeconds: 300,
   async run(rig) {
     const { url } = await startMock(rig, [SMALL_CALL]);
     const portkey = await startPortkey(rig, url);
@@ -20,7 +20,7 @@ export const small: Scenario = {
       connections: 64,
       ...(rig.quick
         ? { warmUpSeconds: 2, rounds: 3, seconds: 1 }
-        : { warmUpSeconds: 4, rounds: 5, seconds: 2 }),
+        : { warmUpSeconds: 10, rounds: 7, seconds: 2 }),
     });
     const cpuMicros = (contestant: typeof floor) => standings.median(contestant, 'cpuMicrosPerCall');
     return {

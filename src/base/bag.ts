@@ -8,10 +8,22 @@ export interface BagItem {
  * their items alive until a full collection, which made garbage collection a third of the cost of a call.
  */
 export class Bag<Item extends BagItem> {
-  readonly #items: Item[] = [];
+  #items: Item[] = [];
+
+  /** Changes as items leave; a loop that can remove them needs a copy. */
+  get items(): readonly Item[] {
+    return this.#items;
+  }
+
+  get size(): number {
+    return this.#items.length;
+  }
 
   add(item: Item): void {
-    item.bagIndex = this.#items.push(item) - 1;
+    item.bagIndex = this.#items.length;
+    // Many bags only ever hold one item, and a push would allocate room for seventeen.
+    if (item.bagIndex === 0) this.#items = [item];
+    else this.#items.push(item);
   }
 
   /** Whether it was here. */
@@ -24,10 +36,5 @@ export class Bag<Item extends BagItem> {
     }
     item.bagIndex = -1;
     return true;
-  }
-
-  /** A copy, so that items may leave during a loop. */
-  toArray(): Item[] {
-    return this.#items.slice();
   }
 }

@@ -4,6 +4,7 @@ import { boundedKey, LONGEST_KEY } from './bounded-key.ts';
 import type { Call, Ticket } from './call.ts';
 import type { Context } from './context.ts';
 import type { CallLabels, Outcome } from './events.ts';
+import { isTokens } from './limiter.ts';
 import { queueFull, type Reason } from './refusals.ts';
 import type { Reservation } from './reservation.ts';
 import type { Terms } from './terms.ts';
@@ -34,6 +35,7 @@ export class Caller<C extends Call> implements Ticket, Held {
   job: Work<C> | undefined;
   ended = false;
   heapIndex = -1;
+  bagIndex = -1;
   readonly #context: Context<C>;
   #reservations: Reservation[] | undefined;
 
@@ -53,6 +55,7 @@ export class Caller<C extends Call> implements Ticket, Held {
 
   /** Holds a rateLimit's charges, to settle their tokens at the end. */
   keep(reservation: Reservation): void {
+    if (!reservation.lines.some(({ unit }) => isTokens(unit))) return;
     if (this.ended) reservation.settle(this.#context.scheduler, NO_WORK);
     else this.#reservations = [...(this.#reservations ?? []), reservation];
   }

@@ -1,3 +1,4 @@
+import { Bag } from '../base/bag.ts';
 import type { Failure, Usage } from '../base/quota-terms.ts';
 import { type Attempted, RunningAttempt } from './attempt.ts';
 import { backoffMs } from './backoff.ts';
@@ -17,6 +18,7 @@ import { Terms } from './terms.ts';
 import { NO_WORK, OWN_CHARGING } from './token-cost.ts';
 import { Wait } from './wait.ts';
 
+const NONE: readonly never[] = [];
 const UNANSWERED: Readonly<Record<Exclude<Ending, 'complete'>, Outcome>> = {
   cancelled: 'cancelled',
   broken: 'upstream_broken',
@@ -30,8 +32,8 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
   /** The newest caller, whose call is the one sent. */
   winner: Caller<C>;
   terms: Terms;
-  readonly callers = new Set<Caller<C>>();
-  needs: readonly Need[] = [];
+  readonly callers = new Bag<Caller<C>>();
+  needs: readonly Need[] = NONE;
   turn: Turn | undefined;
   orderMs = 0;
   /** When it first entered the queue; for a resumed call, when its first sending did. */
@@ -49,7 +51,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
   #attempt: RunningAttempt<C> | undefined;
   #failure: Failure | undefined;
   /** Held until the job ends: the first attempt's, for its throttles, and those of shadow limits. */
-  readonly #reservations: Reservation[] = [];
+  #reservations: readonly Reservation[] = NONE;
   #service: Service | undefined;
   /** The last caller, who left while the provider was at work. It ends with the attempt, whose usage it carries. */
   #leaver: Caller<C> | undefined;
@@ -113,9 +115,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
   }
 
   waitingCalls(): readonly C[] {
-    const calls: C[] = [];
-    for (const caller of this.callers) calls.push(caller.call);
-    return calls;
+    return this.callers.items.map((caller) => caller.call);
   }
 
   join(caller: Caller<C>): void {
@@ -127,7 +127,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
   /** Counts its callers against the queue's bounds, which may refuse any of them. */
   holdCallers(caller?: Caller<C>): void {
     const { backlog, plan } = this.#context;
-    for (const each of caller === undefined ? this.callers : [caller]) backlog.add(each);
+    for (const each of caller === undefined ? this.callers.items : [caller]) backlog.add(each);
     backlog.enforce(plan.policy.queue);
   }
 
@@ -173,7 +173,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
     const nowMs = clock.nowMs();
     const withinHeadroom = this.standing() < 0;
     this.#endWaiting();
-    for (const caller of this.callers) backlog.remove(caller);
+    for (const caller of this.callers.items) backlog.remove(caller);
     this.#enter('running');
     this.attempts++;
     this.terms.upstream.flow.started(withinHeadroom, nowMs);
@@ -211,7 +211,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
 
   lose(caller: Caller<C>): void {
     const { clock, resumptions, transport } = this.#context;
-    if (!this.callers.has(caller)) return;
+    if (caller === this.#leaver) return;
     if (this.state === 'running') {
       this.callers.delete(caller);
       if (this.callers.size > 0) {
@@ -240,7 +240,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
   }
 
   refuse(reason: Reason): void {
-    for (const caller of this.callers) caller.refuse(reason);
+    for (const caller of this.callers.items.slice()) caller.refuse(reason);
   }
 
   /** The shutdown's grace is over. */
@@ -269,7 +269,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
 
   #started(reservation: Reservation, service: Service | undefined): void {
     const { events, scheduler } = this.#context;
-    this.#reservations.push(reservation);
+    this.#reservations = [reservation];
     this.#service = service;
     if (this.#fate !== undefined) this.#fate.sent = true;
     events.started(this.labels, this.#waitedMs, this.call);
@@ -278,7 +278,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
     if (shadows === undefined) return;
     applyShadows(this.#context, shadows, this.winner, (held) => {
       if (this.state === 'ended') held.settle(scheduler, undefined);
-      else this.#reservations.push(held);
+      else this.#reservations = [...this.#reservations, held];
     });
   }
 
@@ -297,14 +297,13 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
     if (this.#fate !== undefined) this.#fate.job = undefined;
     for (const reservation of this.#reservations) reservation.settle(scheduler, charged ?? undefined);
     this.#service?.correct(this.tenant);
-    if (this.#leaver !== undefined) this.callers.add(this.#leaver);
-    const payer = this.callers.has(this.winner) ? this.winner : this.callers.values().next().value;
-    for (const caller of this.callers) {
+    const callers = this.#leaver === undefined ? this.callers.items : [this.#leaver];
+    const payer = callers.includes(this.winner) ? this.winner : callers[0];
+    for (const caller of callers) {
       const own = outcome === 'served' && caller !== this.winner ? 'merged' : outcome;
       if (caller === payer) caller.end(own, usage, charged);
       else caller.end(own);
     }
-    if (this.#leaver !== undefined) this.callers.delete(this.#leaver);
     scheduler.withdraw(this);
   }
 

@@ -103,7 +103,7 @@ export class Pipeline<C extends Call> {
     const context = this.#context;
     context.plan = this.#plan(policy, context.plan);
     context.scheduler.batch(() => {
-      const queued = context.jobs.toArray().filter((job) => job.state === 'queued');
+      const queued = context.jobs.items.filter((job) => job.state === 'queued');
       // All leave before any returns, so that no gate stays closed by the old numbers.
       for (const job of queued) context.scheduler.withdraw(job);
       for (const job of queued) if (job.state === 'queued') job.requeue();
@@ -120,7 +120,7 @@ export class Pipeline<C extends Call> {
     const { clock, jobs, scheduler } = this.#context;
     this.#drain ??= new Drain();
     const stopAll = () => {
-      for (const job of jobs.toArray()) job.stop();
+      for (const job of jobs.items.slice()) job.stop();
     };
     this.#drain.graces.push(clock.after(graceMs, () => scheduler.batch(stopAll)));
     this.#debouncer.releaseAll();

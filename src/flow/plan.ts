@@ -2,13 +2,15 @@ import { UNITS } from '../base/quota-terms.ts';
 import type { Concurrency, Expression, Limit, Policy, Rate, Rule, Upstream } from '../config/policy.ts';
 import type { Meter } from '../limits/ledger.ts';
 import { type Allowance, quotaMeters, rateLimitMeters, throttleMeters } from '../limits/shapes.ts';
-import { type Gauge, Limiter, type Tool } from './limiter.ts';
+import { type Gauge, Limiter, type Need, type Tool } from './limiter.ts';
 import type { UpstreamFlow } from './provider/upstream-flow.ts';
 
 export interface PlannedLimit {
   readonly limiter: Limiter;
   readonly key: Expression<string> | undefined;
   readonly match: Expression<boolean> | undefined;
+  /** Shared by all calls when there is no key. */
+  readonly unkeyed: Need;
 }
 
 export interface PlannedRule {
@@ -98,7 +100,7 @@ export class Plan {
     const limiter = previous?.limiters.get(id) ?? new Limiter(spec);
     limiter.spec = spec;
     this.limiters.set(id, limiter);
-    return { limiter, key, match: undefined };
+    return { limiter, key, match: undefined, unkeyed: { limiter, key: undefined } };
   }
 }
 

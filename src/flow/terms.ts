@@ -24,10 +24,10 @@ export class Terms {
   readonly plan: Plan;
   readonly upstream: PlannedUpstream;
   readonly scope: Scope | undefined;
-  readonly rules: string[] = [];
-  readonly rateLimits: Need[] = [];
+  readonly rules: readonly string[];
+  readonly rateLimits: readonly Need[];
   /** Throttles, concurrency, quotas and the provider's own state: the all-or-nothing step. */
-  readonly admission: Need[];
+  readonly admission: readonly Need[];
   shadows: Need[] | undefined;
   debounce: DebounceTerms | undefined;
   shadowDebounces: DebounceTerms[] | undefined;
@@ -39,14 +39,22 @@ export class Terms {
     const { facts } = call;
     this.plan = plan;
     this.upstream = upstream;
-    this.admission = [upstream.flow.need];
+    const rules: string[] = [];
+    const rateLimits: Need[] = [];
+    const admission = [upstream.flow.need];
+    const impose = (limit: PlannedLimit) => {
+      const { tool, shadow } = limit.limiter.spec;
+      const need = needOf(limit, facts, faults);
+      if (shadow) this.shadows = [...(this.shadows ?? []), need];
+      else (tool === 'rateLimit' ? rateLimits : admission).push(need);
+    };
     let priority: number | undefined;
     let weight: number | undefined;
     let startTimeoutMs: number | undefined;
     for (const { rule, limits } of plan.rules) {
       if (!matches(rule.match, facts, faults, rule.name)) continue;
-      this.rules.push(rule.name);
-      for (const limit of limits) this.#require(limit, facts, faults);
+      rules.push(rule.name);
+      for (const limit of limits) impose(limit);
       if (rule.shadow) {
         if (rule.debounce === undefined) continue;
         this.shadowDebounces ??= [];
@@ -60,27 +68,27 @@ export class Terms {
     }
     if (call.usesQuota) {
       for (const quota of upstream.quotas) {
-        if (matches(quota.match, facts, faults, quota.limiter.spec.name)) this.#require(quota, facts, faults);
+        if (matches(quota.match, facts, faults, quota.limiter.spec.name)) impose(quota);
       }
       this.scope = upstream.flow.scope(facts.credential, facts.model);
-      this.admission.push(this.scope.need);
+      admission.push(this.scope.need);
     }
+    // These live as long as the call waits, and a copy has no spare room.
+    this.rules = rules.slice();
+    this.rateLimits = rateLimits.slice();
+    this.admission = admission.slice();
     this.headStartMs = 1000 * clamp(priority || 0, -LONGEST_HEAD_START_S, LONGEST_HEAD_START_S);
     this.weight = weight !== undefined && weight > 0 ? clamp(weight, LEAST_WEIGHT, MOST_WEIGHT) : 1;
     this.startTimeoutMs = startTimeoutMs ?? plan.policy.startTimeoutMs;
   }
+}
 
-  #require({ limiter, key }: PlannedLimit, facts: CallFacts, faults: Faults): void {
-    const { name, tool, shadow } = limiter.spec;
-    // Calls without the key share the empty one, so that leaving a header out escapes no limit.
-    const need = { limiter, key: key && boundedKey(read(key, facts, faults, name) ?? '') };
-    if (shadow) {
-      this.shadows ??= [];
-      this.shadows.push(need);
-    } else {
-      (tool === 'rateLimit' ? this.rateLimits : this.admission).push(need);
-    }
-  }
+/** Calls without the key share the empty one, so that leaving a header out escapes no limit. */
+function needOf(limit: PlannedLimit, facts: CallFacts, faults: Faults): Need {
+  const { limiter, key } = limit;
+  return key === undefined
+    ? limit.unkeyed
+    : { limiter, key: boundedKey(read(key, facts, faults, limiter.spec.name) ?? '') };
 }
 
 export function read<Value>(

@@ -1,5 +1,6 @@
 import type { Payload } from './http-call.ts';
 import type { Problem } from './own-errors.ts';
+import type { Phases } from './phases.ts';
 import type { Reply } from './reply.ts';
 import type { Upload, UploadBudget } from './upload-budget.ts';
 
@@ -7,6 +8,7 @@ import type { Upload, UploadBudget } from './upload-budget.ts';
 const JSON_TYPE = /^application\/(?:[^;]+\+)?json\s*(?:;|$)/i;
 /** What a buffer costs beside its bytes, so that a body sent a byte at a time is priced truly. */
 const CHUNK_OVERHEAD_BYTES = 256;
+const SLOW_BODY_BYTES = 2 * 1024 * 1024;
 
 /** Reads one request's body, up to the size at which it must be refused or streamed through. */
 export class BodyReader implements Upload {
@@ -15,6 +17,7 @@ export class BodyReader implements Upload {
   heardMs: number | undefined;
   readonly #reply: Reply;
   readonly #budget: UploadBudget;
+  readonly #phases: Phases;
   readonly #maxBodyBytes: number;
   readonly #limitBytes: number;
   /** NaN for a chunked body. */
@@ -27,11 +30,13 @@ export class BodyReader implements Upload {
   constructor(
     reply: Reply,
     budget: UploadBudget,
+    phases: Phases,
     maxBodyBytes: number,
     done: (result: Payload | Problem) => void,
   ) {
     this.#reply = reply;
     this.#budget = budget;
+    this.#phases = phases;
     this.#maxBodyBytes = maxBodyBytes;
     this.#limitBytes = Math.min(maxBodyBytes, budget.maxBytes);
     this.#declaredBytes = Number(reply.request.headers['content-length']);
@@ -69,12 +74,19 @@ export class BodyReader implements Upload {
       this.#budget.grow(this, chunk.length + CHUNK_OVERHEAD_BYTES);
   };
 
+  /** The body stays in the budget until its turn comes. */
   readonly #onEnd = (): void => {
+    if (this.#bytes < SLOW_BODY_BYTES) this.#phases.add('submit', this.#deliver);
+    else this.#phases.addSlow(this.#deliver);
+  };
+
+  readonly #deliver = (): void => {
+    if (this.bagIndex < 0) return;
     const chunks = this.#chunks;
     this.#budget.remove(this);
     this.#chunks = [];
     const body = (chunks.length === 1 && chunks[0]) || Buffer.concat(chunks, this.#bytes);
-    if (this.#reply.open) this.#done({ kind: 'buffered', body });
+    this.#done({ kind: 'buffered', body });
   };
 
   #overflow(): void {

@@ -104,8 +104,11 @@ export class Exchange implements Dispatcher.DispatchHandler, Sending {
       if (!this.#held.add(chunk)) this.#release(controller, this.#held);
       return;
     }
-    const passed = this.#reader === undefined ? chunk : this.#reader.pass(chunk);
+    const reader = this.#reader;
+    // Unless it has a chunk to withhold, the reader can wait until the caller has been served.
+    const passed = this.#asksForUsage && reader !== undefined ? reader.pass(chunk) : chunk;
     if (passed !== undefined && passed.length > 0) this.#relay?.write(passed);
+    if (!this.#asksForUsage && reader !== undefined) this.#phases.add('settle', () => reader.pass(chunk));
   }
 
   onResponseEnd(controller: Controller): void {
@@ -114,9 +117,8 @@ export class Exchange implements Dispatcher.DispatchHandler, Sending {
       if (this.#failIfRetryable(this.#held)) return;
       this.#release(controller, this.#held);
     }
-    this.#over = true;
     this.#phases.add('answer', () => this.#relay?.end(this.#reader?.flush()));
-    this.#phases.add('settle', () => this.#finish('complete'));
+    this.#finish('complete');
   }
 
   onResponseError(_controller: Controller | undefined, error: Error): void {
@@ -164,7 +166,7 @@ export class Exchange implements Dispatcher.DispatchHandler, Sending {
     // Withholding the usage chunk shortens the answer.
     const length = succeeded && this.#asksForUsage ? '' : joinedHeader(headers, 'content-length');
     this.#relay = new Relay(attempt, controller, status, headers, length);
-    attempt.answer(status, this.#limits(headers));
+    this.#phases.add('settle', () => attempt.answer(status, this.#limits(headers)));
   }
 
   #limits(headers: Headers): readonly ReportedLimit[] {
@@ -178,7 +180,9 @@ export class Exchange implements Dispatcher.DispatchHandler, Sending {
 
   #finish(ending: Ending): void {
     this.#over = true;
-    if (this.#reader === undefined) this.#attempt.finish(ending, undefined);
-    else this.#reader.finish((usage) => this.#attempt.finish(ending, usage));
+    this.#phases.add('settle', () => {
+      if (this.#reader === undefined) this.#attempt.finish(ending, undefined);
+      else this.#reader.finish((usage) => this.#attempt.finish(ending, usage));
+    });
   }
 }

@@ -87,9 +87,9 @@ export class Gateway {
     else if (!this.#ready) this.#reject(reply, route.link, SHUTTING_DOWN);
     else if (websocket) this.#submit(reply, route, { kind: 'websocket' });
     else {
-      new BodyReader(reply, this.#uploads, this.#maxBodyBytes, (result) => {
+      new BodyReader(reply, this.#uploads, this.#phases, this.#maxBodyBytes, (result) => {
         if ('code' in result) this.#reject(reply, route.link, result);
-        else this.#phases.add('submit', () => reply.open && this.#submit(reply, route, result));
+        else this.#submit(reply, route, result);
       }).start();
     }
   };

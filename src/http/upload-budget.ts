@@ -72,14 +72,14 @@ export class UploadBudget {
   /** Refuses every upload, and stops watching for stalls. */
   close(problem: Problem): void {
     clearInterval(this.#sweeper);
-    for (const upload of this.#uploads.toArray()) upload.refuse(problem);
+    for (const upload of this.#uploads.items.slice()) upload.refuse(problem);
   }
 
   #costliest(): Upload | undefined {
     const nowMs = performance.now();
     let costliest: Upload | undefined;
     let highestCost = 0;
-    for (const upload of this.#uploads.toArray()) {
+    for (const upload of this.#uploads.items) {
       const cost = upload.heldBytes * (nowMs - (upload.heardMs ?? nowMs) + LIVELY_MS);
       if (cost <= highestCost) continue;
       costliest = upload;
@@ -90,7 +90,7 @@ export class UploadBudget {
 
   #refuseStalled(stallMs: number): void {
     const nowMs = performance.now();
-    for (const upload of this.#uploads.toArray()) {
+    for (const upload of this.#uploads.items.slice()) {
       upload.heardMs ??= nowMs;
       if (nowMs - upload.heardMs >= stallMs) upload.refuse(STALLED);
     }

@@ -4,6 +4,8 @@ import {
   adjustWindow,
   chargeWindow,
   emptyWindow,
+  packWindow,
+  unpackWindow,
   type WindowLog,
   windowUsed,
   windowWaitMs,
@@ -17,8 +19,22 @@ export interface BalanceRules<M extends Meter = Meter, Balance = unknown> {
   waitMs(balance: Balance, meter: M, amount: number, nowMs: number, lateMs: number): number;
   charge(balance: Balance, meter: M, amount: number, nowMs: number, lateMs: number): void;
   adjust(balance: Balance, meter: M, delta: number, chargedAtMs: number, nowMs: number): void;
-  /** A copy with no spare room allocated. */
   copy(balance: Balance): Balance;
+  /** The form in which a book stores it, since there may be a million. */
+  pack(balance: Balance): unknown;
+  unpack(packed: unknown): Balance;
+}
+
+/** For a balance that is a small object, and is stored as it is. */
+function plainObject<Balance extends object>(): Pick<
+  BalanceRules<Meter, Balance>,
+  'copy' | 'pack' | 'unpack'
+> {
+  return {
+    copy: (balance) => ({ ...balance }),
+    pack: (balance) => balance,
+    unpack: (packed) => packed as Balance,
+  };
 }
 
 const bucket: BalanceRules<BucketMeter, Bucket> = {
@@ -27,7 +43,7 @@ const bucket: BalanceRules<BucketMeter, Bucket> = {
   waitMs: bucketWaitMs,
   charge: chargeBucket,
   adjust: (balance, meter, delta, _chargedAtMs, nowMs) => chargeBucket(balance, meter, delta, nowMs),
-  copy: (balance) => ({ ...balance }),
+  ...plainObject(),
 };
 
 const window: BalanceRules<WindowMeter, WindowLog> = {
@@ -38,6 +54,8 @@ const window: BalanceRules<WindowMeter, WindowLog> = {
   adjust: (log, meter, delta, chargedAtMs, nowMs) =>
     adjustWindow(log, meter.periodMs, delta, chargedAtMs, nowMs),
   copy: (log) => log.slice(),
+  pack: packWindow,
+  unpack: (packed) => unpackWindow(packed as WindowLog | number),
 };
 
 function changeSlots(balance: { held: number }, _meter: SlotsMeter, delta: number): void {
@@ -50,7 +68,7 @@ const slots: BalanceRules<SlotsMeter, { held: number }> = {
   waitMs: (balance, meter, amount) => (balance.held + amount <= meter.limit ? 0 : Number.POSITIVE_INFINITY),
   charge: changeSlots,
   adjust: changeSlots,
-  copy: (balance) => ({ ...balance }),
+  ...plainObject(),
 };
 
 function pauseLeftMs(balance: { untilMs: number }, nowMs: number): number {
@@ -67,7 +85,7 @@ const pause: BalanceRules<PauseMeter, { untilMs: number }> = {
     balance.untilMs = Math.max(balance.untilMs, nowMs + durationMs);
   },
   adjust() {},
-  copy: (balance) => ({ ...balance }),
+  ...plainObject(),
 };
 
 export const BALANCE_RULES: Readonly<Record<Meter['kind'], BalanceRules>> = { bucket, window, slots, pause };

@@ -9,7 +9,7 @@ const KEPT_KEYS = 2048;
 /** One meter's balances by key. Only rested keys are forgotten, so no live limit is ever reset. */
 export class Book {
   readonly rules: BalanceRules;
-  readonly #byKey = new Map<string, unknown>();
+  readonly #packedByKey = new Map<string, unknown>();
   /** The balance of an unkeyed meter, or the overflow bucket of a keyed one. */
   readonly #shared: unknown;
   /** Slots must be freed where they were taken, and calls in flight already bound their keys. */
@@ -22,40 +22,52 @@ export class Book {
     this.#bounded = kind !== 'slots';
   }
 
+  has(key: string | undefined): boolean {
+    return key === undefined || this.#packedByKey.has(key);
+  }
+
   /** A new key reads the overflow bucket, where its earlier spending may have gone. */
   read(key: string | undefined): unknown {
-    return key === undefined ? this.#shared : (this.#byKey.get(key) ?? this.#shared);
+    const packed = key === undefined ? undefined : this.#packedByKey.get(key);
+    return packed === undefined ? this.#shared : this.rules.unpack(packed);
   }
 
-  /** Whether `balance`, as read for `key`, is the key's own to change. */
-  owns(key: string | undefined, balance: unknown): boolean {
-    return key === undefined || balance !== this.#shared;
-  }
-
-  /** Gives a new key its own balance after `change`. False when the book is full and the overflow bucket took it. */
-  open(key: string, maxKeys: number, nowMs: number, change: (balance: unknown) => void): boolean {
-    if (this.#byKey.size >= Math.min(KEPT_KEYS, maxKeys)) this.#forgetRested(nowMs);
-    if (this.#bounded && this.#byKey.size >= maxKeys) {
+  /** False when the key is new, the book is full and the overflow bucket took the change. */
+  change(
+    key: string | undefined,
+    maxKeys: number,
+    nowMs: number,
+    change: (balance: unknown) => void,
+  ): boolean {
+    const packed = key === undefined ? undefined : this.#packedByKey.get(key);
+    if (key === undefined || (packed === undefined && !this.#makeRoom(maxKeys, nowMs))) {
       change(this.#shared);
-      return false;
+      return key === undefined;
     }
-    const balance = this.rules.copy(this.#shared);
+    const balance = packed === undefined ? this.rules.copy(this.#shared) : this.rules.unpack(packed);
     change(balance);
-    this.#byKey.set(key, this.rules.copy(balance));
+    const repacked = this.rules.pack(balance);
+    if (repacked !== packed) this.#packedByKey.set(key, repacked);
     return true;
   }
 
   isRested(nowMs: number): boolean {
-    for (const balance of this.#byKey.values()) if (this.rules.used(balance, nowMs) > 0) return false;
+    for (const packed of this.#packedByKey.values()) if (this.#isLive(packed, nowMs)) return false;
     return this.rules.used(this.#shared, nowMs) <= 0;
   }
 
-  #forgetRested(nowMs: number): void {
-    for (let step = 0; step < SWEEP_STEPS; step++) {
-      this.#sweep ??= this.#byKey.entries();
+  #makeRoom(maxKeys: number, nowMs: number): boolean {
+    const byKey = this.#packedByKey;
+    for (let step = 0; step < SWEEP_STEPS && byKey.size >= Math.min(KEPT_KEYS, maxKeys); step++) {
+      this.#sweep ??= byKey.entries();
       const next = this.#sweep.next();
       if (next.done) this.#sweep = undefined;
-      else if (this.rules.used(next.value[1], nowMs) <= 0) this.#byKey.delete(next.value[0]);
+      else if (!this.#isLive(next.value[1], nowMs)) byKey.delete(next.value[0]);
     }
+    return !this.#bounded || byKey.size < maxKeys;
+  }
+
+  #isLive(packed: unknown, nowMs: number): boolean {
+    return this.rules.used(this.rules.unpack(packed), nowMs) > 0;
   }
 }

@@ -52,9 +52,11 @@ export class MemoryLedger implements Ledger {
   adjust(grant: Grant, { meter, key }: Charge, delta: number): void {
     const nowMs = this.#clock.nowMs();
     const book = this.#book(meter);
-    const balance = book.read(key);
-    if (book.owns(key, balance)) book.rules.adjust(balance, meter, delta, grant.atMs, nowMs);
-    else if (delta > 0) this.#charge(meter, key, delta, nowMs, 0);
+    if (book.has(key)) {
+      book.change(key, this.#maxKeys, nowMs, (balance) =>
+        book.rules.adjust(balance, meter, delta, grant.atMs, nowMs),
+      );
+    } else if (delta > 0) this.#charge(meter, key, delta, nowMs, 0);
   }
 
   spend({ meter, key, amount }: Charge): void {
@@ -74,14 +76,8 @@ export class MemoryLedger implements Ledger {
 
   #charge(meter: Meter, key: string | undefined, amount: number, nowMs: number, lateMs: number): void {
     const book = this.#book(meter);
-    const balance = book.read(key);
-    if (book.owns(key, balance)) book.rules.charge(balance, meter, amount, nowMs, lateMs);
-    else this.#open(book, { meter, key, amount }, nowMs);
-  }
-
-  #open(book: Book, { meter, key = '', amount }: Charge, nowMs: number): void {
-    const charge = (balance: unknown) => book.rules.charge(balance, meter, amount, nowMs, 0);
-    if (!book.open(key, this.#maxKeys, nowMs, charge)) this.#events?.overflowed(meter.id);
+    const charge = (balance: unknown) => book.rules.charge(balance, meter, amount, nowMs, lateMs);
+    if (!book.change(key, this.#maxKeys, nowMs, charge)) this.#events?.overflowed(meter.id);
   }
 
   #book(meter: Meter): Book {

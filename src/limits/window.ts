@@ -87,3 +87,13 @@ export function windowSince(log: WindowLog, afterMs: number): number {
   }
   return total;
 }
+
+/** Most keys have one call in their window, which takes only its expiry. A short log sheds its spare room. */
+export function packWindow(log: WindowLog): WindowLog | number {
+  if (log.length === 3 && log[2] === 1) return log[1] as number;
+  return log.length < 32 ? log.slice() : log;
+}
+
+export function unpackWindow(packed: WindowLog | number): WindowLog {
+  return typeof packed === 'number' ? [1, packed, 1] : packed;
+}

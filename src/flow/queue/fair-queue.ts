@@ -107,6 +107,8 @@ export class FairQueue<W extends Waiter> {
     const { route } = entry;
     entry.lane = route.lanes.get(entry.laneId) ?? new Lane(entry.laneId, entry.tenant);
     const { lane } = entry;
+    // The lane's own copy, so that a long lane holds one string and not one for each call.
+    entry.laneId = lane.id;
     lane.entries.set(entry, entry.orderMs, entry.sequence);
     if (lane.entries.size === 1) route.lanes.set(lane.id, lane);
     countParked(lane.siding, 1);

@@ -106,7 +106,7 @@ export interface Entry<W extends Waiter> {
   /** In the order of the waiter's needs. */
   readonly gates: readonly Gate<W>[];
   readonly route: Route<W>;
-  readonly laneId: string;
+  laneId: string;
   /** Undefined while the ledger is deciding on it. */
   lane: Lane<W> | undefined;
   heapIndex: number;
