@@ -1,3 +1,4 @@
+import { setFlagsFromString } from 'node:v8';
 import { ConfigError } from '../config/config-error.ts';
 import { loadPolicy } from '../config/load.ts';
 import type { Policy, ProviderName } from '../config/policy.ts';
@@ -49,6 +50,8 @@ export async function runServe({ config, upstream, listen }: ServeOptions): Prom
     });
     const stopped = stopOnSignal(proxy, logger, () => watcher?.close());
     logger.info(startLine(policy, proxy));
+    // Left alone, V8 lets garbage grow to three times the live heap, and a sidecar is sized by its peak.
+    setFlagsFromString('--heap-growing-percent=50');
     await stopped;
     return 0;
   } catch (error) {

@@ -1,3 +1,4 @@
+import { Bag } from '../base/bag.ts';
 import { Heap, type HeapItem } from '../base/heap.ts';
 
 export interface Held extends HeapItem {
@@ -11,6 +12,7 @@ export interface Held extends HeapItem {
 /** A tenant's calls, newest first. It stands in the order by calls itself, and in the order by bytes through `byBytes`. */
 class Holding implements HeapItem {
   heapIndex = -1;
+  bagIndex = -1;
   readonly calls = new Heap<Held>();
   bytes = 0;
   readonly byBytes = { heapIndex: -1, calls: this.calls };
@@ -30,6 +32,8 @@ export class Backlog {
   readonly #byTenant = new Map<string, Holding>();
   readonly #mostCalls = new Heap<Ranked>();
   readonly #mostBytes = new Heap<Ranked>();
+  /** Who holds the most matters only when the queue is full, so changes are ranked then. */
+  readonly #unranked = new Bag<Holding>();
 
   add(held: Held): void {
     if (held.heapIndex >= 0) return;
@@ -50,6 +54,7 @@ export class Backlog {
   /** While a bound is passed, the tenant that holds the most of it loses its newest call. */
   enforce({ maxCalls, maxBytes }: Bounds): void {
     while (this.calls > maxCalls || this.bytes > maxBytes) {
+      this.#rank();
       const overCalls = this.calls > maxCalls;
       const newest = (overCalls ? this.#mostCalls : this.#mostBytes).peek()?.calls.peek() as Held;
       newest.evict(overCalls ? 'maxCalls' : 'maxBytes');
@@ -60,13 +65,23 @@ export class Backlog {
     this.calls += sign;
     this.bytes += sign * held.bytes;
     holding.bytes += sign * held.bytes;
-    rank(this.#mostCalls, holding, holding.calls.size);
-    rank(this.#mostBytes, holding.byBytes, holding.bytes);
+    if (holding.calls.size > 0) {
+      if (holding.bagIndex < 0) this.#unranked.add(holding);
+      return;
+    }
+    this.#unranked.delete(holding);
+    if (holding.heapIndex < 0) return;
+    this.#mostCalls.remove(holding);
+    this.#mostBytes.remove(holding.byBytes);
   }
-}
 
-/** Of two tenants that hold the same, the one with the newest call comes first. */
-function rank(heap: Heap<Ranked>, tenant: Ranked, size: number): void {
-  if (tenant.calls.size === 0) heap.remove(tenant);
-  else heap.set(tenant, -size, tenant.calls.firstKey);
+  /** Of two tenants that hold the same, the one with the newest call comes first. */
+  #rank(): void {
+    for (const holding of this.#unranked.items.slice()) {
+      const { calls, bytes, byBytes } = holding;
+      this.#unranked.delete(holding);
+      this.#mostCalls.set(holding, -calls.size, calls.firstKey);
+      this.#mostBytes.set(byBytes, -bytes, calls.firstKey);
+    }
+  }
 }
