@@ -1,14 +1,7 @@
 /**
  * The socket storm with the official SDK: straight to the provider, then through Headgate with the quota
- * configured and learned, each beside its simulation. Run it on an idle machine: node --import tsx bench/storm.ts
+ * configured and learned, each beside its simulation. Run it on an idle machine: npm run bench:storm
  */
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
-import { createInterface } from 'node:readline';
-import { fileURLToPath } from 'node:url';
 import { parsePolicy } from '../src/config/load.ts';
 import { formatElapsed, formatShare, tableText } from '../src/simulate/format.ts';
 import { startProviderServer } from '../src/simulate/provider-server.ts';
@@ -22,46 +15,19 @@ import {
 } from '../src/simulate/socket-storm.ts';
 import { stormTable } from '../src/simulate/storm-table.ts';
 import { openaiSender } from './openai-sender.ts';
+import { withProxies } from './processes.ts';
 import { SLOWEST_QUIET_MS, TARGETS } from './storm-targets.ts';
 
 const MOST_DISAGREEMENT = 0.05;
-const MAIN = fileURLToPath(new URL('../src/cli/main.ts', import.meta.url));
-
-async function withProxyProcess<Result>(
-  config: string,
-  use: (baseUrl: string) => Promise<Result>,
-): Promise<Result> {
-  const folder = mkdtempSync(join(tmpdir(), 'headgate-storm-'));
-  const file = join(folder, 'headgate.yaml');
-  writeFileSync(file, config);
-  const proxy = spawn(process.execPath, ['--import', 'tsx', MAIN, '--config', file], {
-    stdio: ['ignore', 'pipe', 'inherit'],
-  });
-  const exited = once(proxy, 'exit');
-  try {
-    const baseUrl = await new Promise<string>((resolve, reject) => {
-      createInterface(proxy.stdout).on('line', (line) => {
-        const url = /OPENAI_BASE_URL=(http:[^\s"]+)/.exec(line)?.[1];
-        if (url !== undefined) resolve(url);
-      });
-      void exited.then(() => reject(new Error('The proxy exited before it listened.')));
-    });
-    return await use(baseUrl);
-  } finally {
-    proxy.kill();
-    await exited;
-    rmSync(folder, { recursive: true });
-  }
-}
 
 async function storm(quota: 'configured' | 'learned' | undefined): Promise<StormResult> {
   const provider = await startProviderServer(SOCKET_STORM.provider);
-  const run = (baseUrl: string) =>
-    runSocketStorm({ baseUrls: [baseUrl], sender: openaiSender, provider: provider.record });
+  const run = (baseUrls: string[]) =>
+    runSocketStorm({ baseUrls, sender: openaiSender, provider: provider.record });
   try {
     return await (quota === undefined
-      ? run(provider.url)
-      : withProxyProcess(stormConfig(provider.url, quota), run));
+      ? run([provider.url])
+      : withProxies(1, stormConfig(provider.url, quota), run));
   } finally {
     await provider.close();
   }

@@ -1,9 +1,5 @@
-import { spawn } from 'node:child_process';
-import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
+import type { ChildProcess } from 'node:child_process';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { fileURLToPath } from 'node:url';
 import { busiestWindow } from '../../src/simulate/provider-record.ts';
 import { startProviderServer } from '../../src/simulate/provider-server.ts';
 import {
@@ -15,9 +11,9 @@ import {
   stormConfig,
 } from '../../src/simulate/socket-storm.ts';
 import { openaiSender } from '../openai-sender.ts';
-import { kill, lineFrom, RedisServer } from './redis-server.ts';
+import { kill, withProxies } from '../processes.ts';
+import { RedisServer } from './redis-server.ts';
 
-const MAIN = fileURLToPath(new URL('../../src/cli/main.ts', import.meta.url));
 const REPLICAS = 3;
 /** A fault comes once this many calls are served, and lasts this long. */
 const FAULT_AFTER_CALLS = 150;
@@ -50,22 +46,12 @@ export async function runFleetStorm({
 }: FleetStorm): Promise<FleetResult> {
   const redis = await RedisServer.start();
   const provider = await startProviderServer(SOCKET_STORM.provider);
-  const folder = mkdtempSync(join(tmpdir(), 'headgate-fleet-'));
-  const file = join(folder, 'headgate.yaml');
   // Where no outage is meant, a busy machine must not cause one.
   const timeout = fault === 'freeze Redis' ? '250ms' : '10s';
   const rules =
     concurrency === undefined ? '' : `rules: [{ name: cap, concurrency: { limit: ${concurrency} } }]`;
-  writeFileSync(
-    file,
-    `${stormConfig(provider.url, quota)}redis: { url: '${redis.url}', timeout: ${timeout} }\n${rules}\n`,
-  );
-  const proxies = Array.from({ length: REPLICAS }, () =>
-    spawn(process.execPath, ['--import', 'tsx', MAIN, '--config', file], {
-      stdio: ['ignore', 'pipe', 'inherit'],
-    }),
-  );
-  const inflict = async () => {
+  const config = `${stormConfig(provider.url, quota)}redis: { url: '${redis.url}', timeout: ${timeout} }\n${rules}\n`;
+  const inflict = async (proxies: ChildProcess[]) => {
     if (fault === 'kill a replica') await Promise.all(proxies.slice(0, 1).map(kill));
     else if (fault === 'kill Redis')
       await redis.kill().then(() => sleep(FAULT_MS).then(() => redis.restart()));
@@ -76,11 +62,7 @@ export async function runFleetStorm({
     }
   };
 
-  try {
-    const started = await Promise.all(
-      proxies.map((proxy) => lineFrom(proxy, /OPENAI_BASE_URL=(http:[^\s"]+)/)),
-    );
-    const baseUrls = started.map((match) => match[1] as string);
+  const storm = async (baseUrls: string[], proxies: ChildProcess[]): Promise<FleetResult> => {
     const survivors = baseUrls.slice(fault === 'kill a replica' ? 1 : 0);
     let lostBySurvivors = 0;
     const sender: Sender = (baseUrl) => {
@@ -93,7 +75,7 @@ export async function runFleetStorm({
     };
     let inflicted: Promise<void> | undefined;
     const onProgress = ({ served }: StormResult) => {
-      if (served >= FAULT_AFTER_CALLS) inflicted ??= inflict();
+      if (served >= FAULT_AFTER_CALLS) inflicted ??= inflict(proxies);
     };
     const { record } = provider;
     const result = await runSocketStorm({ baseUrls, sender, provider: record, onProgress });
@@ -108,9 +90,11 @@ export async function runFleetStorm({
       busiestShare: busiestWindow(instantsMs, JUDGED_MS) / allowed,
       outages: outages.reduce((sum, count) => sum + count),
     };
+  };
+  try {
+    return await withProxies(REPLICAS, config, storm);
   } finally {
-    await Promise.all([...proxies.map(kill), redis.close(), provider.close()]);
-    rmSync(folder, { recursive: true });
+    await Promise.all([redis.close(), provider.close()]);
   }
 }
 

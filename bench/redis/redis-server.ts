@@ -4,7 +4,7 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { type AddressInfo, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { createInterface } from 'node:readline';
+import { kill, lineFrom } from '../processes.ts';
 
 /** Set REDIS_SERVER to try another server, such as valkey-server. */
 export const REDIS_SERVER = process.env.REDIS_SERVER ?? 'redis-server';
@@ -16,24 +16,6 @@ export async function freePort(): Promise<number> {
   const { port } = server.address() as AddressInfo;
   await once(server.close(), 'close');
   return port;
-}
-
-/** Resolves with the first line of a child's output that matches. */
-export function lineFrom(child: ChildProcess, pattern: RegExp): Promise<RegExpExecArray> {
-  const lines: string[] = [];
-  return new Promise((resolve, reject) => {
-    createInterface(child.stdout as NodeJS.ReadableStream).on('line', (line) => {
-      const match = pattern.exec(line);
-      if (match === null) lines.push(line);
-      else resolve(match);
-    });
-    child.once('error', reject);
-    child.once('close', () => reject(new Error(`${child.spawnfile} exited:\n${lines.join('\n')}`)));
-  });
-}
-
-export async function kill(child: ChildProcess): Promise<void> {
-  if (child.kill('SIGKILL')) await once(child, 'exit');
 }
 
 /** A real server on loopback, which saves nothing unless told to. */
