@@ -25,7 +25,7 @@ export function explainPolicy(policy: Policy): Report {
     queue: [
       `Tenants take turns, by ${sourceText(tenant)}.`,
       `A call that cannot start within ${timeText(startTimeoutMs)} gets a 429, unless a rule sets another timeout.`,
-      `Past ${counted(queue.maxCalls, 'waiting call')} or ${figure(queue.maxBytes / 2 ** 20)} MiB, the tenant that holds the most loses its newest call.`,
+      `Past ${counted(queue.maxCalls, 'waiting call')} or ${queue.maxBytes % 2 ** 30 === 0 ? `${figure(queue.maxBytes / 2 ** 30)} GiB` : `${figure(queue.maxBytes / 2 ** 20)} MiB`}, the tenant that holds the most loses its newest call.`,
     ],
     warnings: findWarnings(policy),
   };

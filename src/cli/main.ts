@@ -7,7 +7,7 @@ const { version } = JSON.parse(readFileSync(new URL('../../package.json', import
 };
 
 // Each command is imported when it is run, so that serving starts without the others' weight.
-const program = new Command('headgate')
+const program: Command = new Command('headgate')
   .description("A sidecar that keeps LLM calls inside the provider's quota and shares it fairly.")
   .version(version)
   .enablePositionalOptions()
@@ -15,7 +15,14 @@ const program = new Command('headgate')
   .option('-c, --config <file>', 'the limits, in YAML; without it, OpenAI with learned limits')
   .option('--upstream <url>', "the provider's base URL, in place of the config's first")
   .option('--listen <host:port>', 'where to listen (default: 127.0.0.1:8080)')
-  .action(async (options) => {
+  .allowExcessArguments()
+  .action(async (options, { args, commands }: Command) => {
+    if (args.length > 0) {
+      const names = commands.map((command) => command.name()).join(', ');
+      program.error(
+        `error: unknown command '${args[0]}'; the commands are ${names}, and a config goes after --config`,
+      );
+    }
     process.exitCode = await (await import('./serve.ts')).runServe(options);
   });
 
@@ -57,5 +64,7 @@ program
   .action(async (options) => {
     process.exitCode = await (await import('./demo.ts')).runDemo(options);
   });
+
+for (const command of program.commands) command.allowExcessArguments(false);
 
 await program.parseAsync();

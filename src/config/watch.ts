@@ -8,9 +8,12 @@ import type { Policy } from './policy.ts';
 import { readTextFile } from './yaml-document.ts';
 
 const POLL_MS = 250;
+/** A shortened file that ends in a whole line and stays as it is for this long was an edit, not a slow write. */
+const SHORTENED_GRACE_MS = 10_000;
 
 const CUT_SHORT =
   'the end of the file is gone, as if a write had stopped early; if that is meant, end it with a line of "..." or send SIGHUP';
+const SHORTENED = `the end of the file is gone; unless a write is still under way, it applies in ${SHORTENED_GRACE_MS / 1000} s, or at once on SIGHUP`;
 const UPSTREAMS_GONE =
   '"upstreams" is gone, and a reload never falls back to the default upstream: name the upstream, or restart';
 
@@ -38,6 +41,8 @@ export class ConfigWatcher {
   #seenVersion: string | undefined;
   #judgedVersion: string | undefined;
   #timer: Timer | undefined;
+  /** Polls left until a shortened file is taken as meant. */
+  #pollsToAccept: number | undefined;
   #closed = false;
 
   constructor(file: string, options: WatchOptions) {
@@ -77,12 +82,15 @@ export class ConfigWatcher {
     const settled = version === this.#seenVersion;
     this.#seenVersion = version;
     this.#schedule();
+    if (!settled) this.#pollsToAccept = undefined;
+    if (this.#pollsToAccept !== undefined && --this.#pollsToAccept === 0) this.#reload({ asked: true });
     if (!settled || version === this.#judgedVersion) return;
     this.#judgedVersion = version;
     this.#reload({ asked: false });
   }
 
   #reload({ asked }: { asked: boolean }): void {
+    this.#pollsToAccept = undefined;
     try {
       const source = this.#read();
       if (asked || this.#failing || source.text !== this.#source?.text) {
@@ -92,7 +100,9 @@ export class ConfigWatcher {
         }
         // A file that was renamed into place was finished first.
         if (!asked && source.inode === this.#source?.inode && looksCutShort(this.#source.text, source.text)) {
-          throw ConfigError.whole(this.#file, CUT_SHORT);
+          if (!source.text.endsWith('\n')) throw ConfigError.whole(this.#file, CUT_SHORT);
+          this.#pollsToAccept = SHORTENED_GRACE_MS / POLL_MS;
+          throw ConfigError.whole(this.#file, SHORTENED);
         }
         this.#options.onPolicy(policy);
         this.#policy = policy;

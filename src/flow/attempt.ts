@@ -112,6 +112,7 @@ export class RunningAttempt<C extends Call> implements Attempt<C> {
     const charged = usage ?? this.#presumedUsage(ending);
     this.#job.upstreamMs = nowMs - this.#sentAtMs;
     if (!this.#answered) this.#job.status = 0;
+    this.#reservation.charging = this.#terms.scope?.mirror.charging ?? this.#reservation.charging;
     this.#reservation.settle(scheduler, charged);
     if (this.#sending !== undefined) {
       this.#terms.scope?.settled(

@@ -8,6 +8,7 @@ import type { JobState } from './census.ts';
 import type { JobContext } from './context.ts';
 import { type CallLabels, NO_EVENTS, type Outcome } from './events.ts';
 import type { Limiter, Need } from './limiter.ts';
+import { ATTEMPTS_AT_RISK } from './provider/congestion.ts';
 import { applyShadows } from './rate-limits.ts';
 import { type Reason, SHUTTING_DOWN, timedOut } from './refusals.ts';
 import { Reservation } from './reservation.ts';
@@ -107,7 +108,8 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
     const { scope, upstream } = this.terms;
     const nowMs = this.#context.clock.nowMs();
     const isProbing = upstream.flow.breaker.isDown(nowMs) || scope?.wantsFreshProbe(this.attempts, nowMs);
-    return upstream.flow.hasHeadroom && !isProbing ? -1 : 1;
+    const isUrgent = this.#failure?.kind === 'rateLimited' && this.attempts >= ATTEMPTS_AT_RISK;
+    return upstream.flow.hasHeadroom(isUrgent) && !isProbing ? -1 : 1;
   }
 
   queueMs(): number {

@@ -46,9 +46,10 @@ export function applyRateLimits<C extends Call>(
       return;
     }
     const waitMs = Math.max(...decision.waitsMs);
-    const { limiter } = (reservation.lines[decision.waitsMs.indexOf(waitMs)] as Line).need;
+    const { need, unit, amount } = reservation.lines[decision.waitsMs.indexOf(waitMs)] as Line;
+    const { limiter } = need;
     if (!caller.ended) context.events.acted(limiter.spec.owner, 'dropped', false);
-    caller.refuse(rateLimited(limiter, waitMs));
+    caller.refuse(rateLimited(limiter, waitMs, isTokens(unit) ? amount : undefined));
   };
   whenDecided(context.scheduler.ledger.take(reservation.lines, DROPS), decide);
 }

@@ -18,7 +18,11 @@ function seconds(durationMs: number): string {
 
 function describe({ spec }: Limiter): string {
   if (spec.tool === 'provider') return `${spec.name} (what the provider is accepting)`;
-  const amounts = new Set(spec.gauges.map(({ limit, unit }) => `${limit} ${UNIT_NAMES[unit]}`));
+  const amounts = new Set(
+    spec.gauges.map(
+      ({ limit, unit }) => `${limit} ${limit === 1 ? UNIT_NAMES[unit].replace(/s\b/, '') : UNIT_NAMES[unit]}`,
+    ),
+  );
   const period = spec.periodMs === undefined ? '' : ` per ${seconds(spec.periodMs)}`;
   return `${spec.name} (${[...amounts].join(' and ')}${period})`;
 }
@@ -27,8 +31,12 @@ function reason(code: Reason['code'], message: string, limitedBy?: string, retry
   return { code, message, limitedBy, retryAfterMs };
 }
 
-export function rateLimited(by: Limiter, waitMs: number): Reason {
-  const message = `Headgate dropped this call: it is over ${describe(by)}. Try again in ${seconds(waitMs)}.`;
+export function rateLimited(by: Limiter, waitMs: number, reservedTokens: number | undefined): Reason {
+  const subject =
+    reservedTokens === undefined
+      ? 'it is'
+      : `the ${Math.ceil(reservedTokens)} tokens that it reserves for input and output are`;
+  const message = `Headgate dropped this call: ${subject} over ${describe(by)}. Try again in ${seconds(waitMs)}.`;
   return reason('rate_limited', message, by.spec.name, waitMs);
 }
 
@@ -44,7 +52,8 @@ export function superseded(debounceName: string | undefined): Reason {
 
 export function timedOut(by: Limiter | undefined, timeoutMs: number, certainWaitMs?: number): Reason {
   const holder = by === undefined ? 'the queue' : describe(by);
-  const cause = certainWaitMs === undefined ? 'held it' : `would hold it for ${seconds(certainWaitMs)},`;
+  const cause =
+    certainWaitMs === undefined ? 'held it' : `would hold it for a further ${seconds(certainWaitMs)},`;
   const message = `Headgate did not send this call: ${holder} ${cause} past its start timeout of ${seconds(timeoutMs)}.`;
   return reason('queue_timeout', message, by?.spec.name, certainWaitMs);
 }

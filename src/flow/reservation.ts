@@ -24,7 +24,8 @@ export class Reservation {
   readonly lines: Line[] = [];
   /** The call's cost to the provider's quota. */
   readonly providerCost: Cost;
-  readonly charging: Charging;
+  /** The provider's rule, which the call's own answer may correct before it settles. */
+  charging: Charging;
   readonly #estimate: Estimate;
   #grant: Grant | undefined;
   #grantedAtMs = 0;

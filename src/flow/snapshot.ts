@@ -113,5 +113,5 @@ function learnedLimits(scope: Scope, nowMs: number): LimitSnapshot[] {
         used: pace.acceptedPerMinute(nowMs),
       };
     });
-  return [...learned.filter(({ limit }) => limit > 0), ...paces];
+  return [...learned, ...paces];
 }

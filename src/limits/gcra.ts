@@ -2,7 +2,8 @@ import type { BucketMeter } from './ledger.ts';
 
 /**
  * GCRA, kept as units spent rather than as an arrival time, so that a balance means the same after the rate changes.
- * It remembers the rate it was last charged at, which is the rate at which it has refilled since.
+ * It remembers the rate it was last charged at, and has refilled since at that rate or at a raised one, so that
+ * raising a limit frees waiting calls at once.
  */
 export interface Bucket {
   spent: number;
@@ -18,8 +19,9 @@ export function restedBucket(): Bucket {
 }
 
 /** Below zero only by the refill of `creditMs`, which is how a late timer catches up. */
-export function bucketSpent(bucket: Bucket, nowMs: number, creditMs = 0): number {
-  const { spent, atMs, refillPerMs } = bucket;
+export function bucketSpent(bucket: Bucket, nowMs: number, creditMs = 0, currentPerMs = 0): number {
+  const { spent, atMs } = bucket;
+  const refillPerMs = Math.max(bucket.refillPerMs, currentPerMs);
   return Math.max(spent - (nowMs - atMs) * refillPerMs, 0 - creditMs * refillPerMs);
 }
 
@@ -34,7 +36,7 @@ export function bucketWaitMs(
   nowMs: number,
   lateMs = 0,
 ): number {
-  const spent = bucketSpent(bucket, nowMs, creditMs(bucket, meter, lateMs));
+  const spent = bucketSpent(bucket, nowMs, creditMs(bucket, meter, lateMs), meter.refillPerMs);
   const waitMs = (spent + Math.min(amount, meter.capacity) - meter.capacity) / meter.refillPerMs;
   return waitMs > TOLERANCE_MS ? waitMs : 0;
 }
@@ -47,7 +49,7 @@ export function chargeBucket(
   nowMs: number,
   lateMs = 0,
 ): void {
-  bucket.spent = bucketSpent(bucket, nowMs, creditMs(bucket, meter, lateMs)) + amount;
+  bucket.spent = bucketSpent(bucket, nowMs, creditMs(bucket, meter, lateMs), meter.refillPerMs) + amount;
   bucket.atMs = nowMs;
   bucket.refillPerMs = meter.refillPerMs;
 }

@@ -31,8 +31,9 @@ export function bucketOf(
   return { kind: 'bucket', id: `${id}#${unit}.bucket`, capacity, refillPerMs: amount / periodMs, catchUpMs };
 }
 
+/** A window's entries expire by its period, so another period is another balance. */
 export function windowOf({ id, unit, periodMs }: Allowance, limit: number, marginMs = 0): WindowMeter {
-  return { kind: 'window', id: `${id}#${unit}.window`, limit, periodMs: periodMs + marginMs };
+  return { kind: 'window', id: `${id}#${unit}.window.${periodMs}`, limit, periodMs: periodMs + marginMs };
 }
 
 /** The part of a meter's id that names its limit. */

@@ -114,11 +114,18 @@ describe('the config watcher', () => {
     const { watcher, events, write } = watch();
     const shortened = `${UPSTREAMS}rules:\n${rule('a', 1)}`;
     expect(await write(shortened)).toEqual([
-      expect.stringContaining('end it with a line of "..." or send SIGHUP'),
+      expect.stringContaining('it applies in 10 s, or at once on SIGHUP'),
     ]);
     watcher.reloadNow();
     expect(events.splice(0)).toEqual([[1]]);
     expect(await write(`${UPSTREAMS}...\n`)).toEqual([[]]);
+  });
+
+  it('takes the removal of the last rule once the file has stayed as it is', async () => {
+    const { settle, write } = watch();
+    const seen = await write(`${UPSTREAMS}rules:\n${rule('a', 1)}`);
+    for (let round = 0; round < 30; round++) seen.push(...(await settle()));
+    expect(seen).toEqual([expect.stringContaining('it applies in 10 s'), [1]]);
   });
 
   it('takes a new last rule from an editor that adds no newline', async () => {

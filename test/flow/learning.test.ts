@@ -1,5 +1,6 @@
-import { expect, it } from 'vitest';
-import { RATE_LIMITED, startFlow, startsOf } from '../support/flow.ts';
+import { describe, expect, it } from 'vitest';
+import { simulate } from '../../src/simulate/simulate.ts';
+import { countOf, policyOf, RATE_LIMITED, startFlow, startsOf } from '../support/flow.ts';
 
 const MINUTE_MS = 60_000;
 const DAY_MS = 86_400_000;
@@ -111,4 +112,72 @@ it('slows later calls after a rate-limit error inside a 200 stream', () => {
   const calls = flow.submitMany(2);
   flow.clock.runUntilIdle();
   expect([startsOf(calls), calls[0].outcome]).toEqual([[0, 3000], 'served']);
+});
+
+describe('against a provider model', () => {
+  const run = (provider, traffic, config = {}) => simulate(policyOf(config), { provider, traffic });
+
+  it.each(['bucket', 'fixed-window', 'sliding-window'])(
+    'keeps up with a %s of 20 calls in 2 s',
+    (enforcement) => {
+      const quotas = [{ amounts: { requests: 20 }, periodMs: 2000 }];
+      const { calls, endMs } = run({ quotas, enforcement, latencyMs: 50 }, [{ tenant: 'a', calls: 120 }]);
+      expect(countOf(calls, 'served')).toBe(120);
+      expect(endMs).toBeLessThan(16_000);
+    },
+  );
+
+  it("serves a quiet tenant soon, though another's cold burst has turned into retries", () => {
+    const quotas = [{ amounts: { tokens: 30_000 }, periodMs: MINUTE_MS }];
+    const traffic = [
+      { tenant: 'batch', calls: 30, inputTokens: 8000 },
+      { tenant: 'quiet', calls: 1, inputTokens: 100, startMs: 5000 },
+    ];
+    const { calls } = run({ quotas }, traffic);
+    expect(countOf(calls, 'served')).toBe(31);
+    expect(calls.at(-1).endMs).toBeLessThan(MINUTE_MS);
+  });
+
+  it('refunds cached input once', () => {
+    const charging = { output: 'actual', cacheReads: 'free' };
+    const quotas = [{ amounts: { inputTokens: 30_000 }, periodMs: MINUTE_MS }];
+    const each = { tenant: 'a', calls: 40, inputTokens: 15_000, stream: true, startMs: 10_000, overMs: 1000 };
+    const traffic = [{ tenant: 'a', calls: 1 }, each, { ...each, cachedShare: 0.95 }];
+    expect(run({ quotas, latencyMs: 5000 }, traffic, { upstream: { charging } }).provider.rateLimited).toBe(
+      0,
+    );
+  });
+});
+
+it('does not count refused attempts as spent when a slow answer brings the first report', () => {
+  const provider = (attempt, flow) => {
+    if (flow.sent.length > 1 && flow.clock.nowMs() < 1000) flow.fail(attempt, RATE_LIMITED);
+    else flow.serve(attempt, flow.sent.length === 1 ? [report('tokens', 30_000, 10_000, 40_000)] : []);
+  };
+  const flow = startFlow({}, { provider });
+  const calls = flow.submitMany(30, { input: 20_000, latencyMs: 5000 });
+  flow.clock.runUntilIdle();
+  expect(countOf(calls, 'served')).toBe(30);
+});
+
+it('learns no limit from `remaining` alone', () => {
+  const flow = reporting();
+  teach(flow, { reports: [report('requests', undefined, 2)] });
+  expect(startsOf(flow.submitMany(10))).toEqual(Array(10).fill(100));
+});
+
+it('does not charge the cap of the very call that showed caps to be free', () => {
+  const flow = reporting({
+    upstream: { quota: { tokens: 30_000, period: '1m' }, charging: { output: 'larger' } },
+  });
+  teach(flow, { input: 200, cap: 100_000, reports: [report('tokens', 30_000, 29_800, 400)] });
+  expect(flow.submit({ input: 200 }).sentAtMs).toEqual([100]);
+});
+
+it('does not count the caps of calls in flight against a limit that has just shown them to be free', () => {
+  const flow = reporting({ upstream: { charging: { output: 'larger' } } });
+  flow.submit({ input: 200, cap: 100_000, reports: [report('tokens', 30_000, 29_800, 400)] });
+  flow.submitMany(4, { input: 200, cap: 100_000, latencyMs: MINUTE_MS });
+  flow.clock.advance(100);
+  expect(flow.submit({ input: 200 }).sentAtMs).toEqual([100]);
 });

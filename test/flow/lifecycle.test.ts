@@ -29,6 +29,18 @@ describe('a reload', () => {
     expect(startsOf(calls)).toEqual([0, 0, 1000, 2000]);
   });
 
+  it.each([
+    ['limit', { limit: 3600, period: '1h' }],
+    ['period', { limit: 1, period: '1s' }],
+  ])('frees waiting calls at once when the %s of a throttle speeds it up', (_what, throttle) => {
+    const flow = startFlow(rule({ throttle: { limit: 1, period: '1h' }, timeouts: { start: '1d' } }));
+    const calls = flow.submitMany(3);
+    flow.clock.advance(5000);
+    flow.reload(rule({ throttle }));
+    flow.clock.runUntilIdle();
+    expect(startsOf(calls)).toEqual([0, 5000, 6000]);
+  });
+
   it('gives an open debounce its new period, or releases it', () => {
     const flow = startFlow(rule(debounce('1m')));
     const shortened = flow.submit();

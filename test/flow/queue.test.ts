@@ -160,7 +160,7 @@ describe('leaving the queue', () => {
     const [running, waiting] = flow.submitMany(2, { latencyMs: MINUTE_MS });
     flow.clock.runUntilIdle();
     expect([running.outcome, waiting.outcome, waiting.endedAtMs]).toEqual(['served', 'queue_timeout', 5000]);
-    expect(waiting.refusal.message).toContain('one.concurrency (1 calls at once)');
+    expect(waiting.refusal.message).toContain('one.concurrency (1 call at once)');
   });
 
   it('refuses at once a wait known to pass the timeout, also behind a more patient call', () => {

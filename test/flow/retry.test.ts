@@ -166,3 +166,25 @@ it('keeps other models going while one is overloaded', () => {
   flow.clock.advance(10_000);
   expect(flow.submit({ model: 'up' }).sentAtMs).toEqual([10_000]);
 });
+
+it('holds healthy calls only for the wait asked while one call is always refused', () => {
+  const flow = startFlow(
+    {},
+    failing({ ...RATE_LIMITED, retryAfterMs: 1000 }, (attempt) => attempt.call.poisoned),
+  );
+  flow.submit({ poisoned: true });
+  const healthy = flow.submitEvery(2000, 60);
+  flow.clock.runUntilIdle();
+  expect(Math.max(...healthy.map((call) => call.endings[0].queueMs))).toBeLessThanOrEqual(1100);
+});
+
+it('keeps most of a known quota while every seventh attempt gets a 429', () => {
+  let attempts = 0;
+  const flow = startFlow(
+    { upstream: { quota: { limit: 3000, period: '1m' } } },
+    failing(RATE_LIMITED, () => ++attempts % 7 === 0),
+  );
+  const calls = flow.submitMany(200);
+  flow.clock.advance(12_000);
+  expect(countOf(calls, 'served')).toBe(200);
+});

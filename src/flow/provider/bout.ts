@@ -1,6 +1,7 @@
 import type { Position } from './pause.ts';
 
 const REFUSALS_PER_SAMPLE = 8;
+const DOUBTFUL_REFUSALS = 64;
 const SHORTEST_SAMPLE_MS = 2000;
 const SAMPLES_COMPARED = 4;
 const OVER_AFTER_MS = 120_000;
@@ -47,11 +48,11 @@ export class Bout {
   /** A provider that refuses one probe after another has a real limit. */
   sawLimit(): void {
     this.#samples = [];
-    this.#refusals = REFUSALS_PER_SAMPLE;
+    this.#refusals = DOUBTFUL_REFUSALS;
   }
 
   /** What to do with the pace. The first few refusals only pause, and show how things stand at full speed. */
-  refused(tokens: number, next: Position, nowMs: number): 'keep' | 'cut' | 'lift' {
+  refused(tokens: number, next: Position, isDoubtful: boolean, nowMs: number): 'keep' | 'cut' | 'lift' {
     if (this.isOver(nowMs)) {
       this.sinceMs = nowMs;
       this.#refusals = 0;
@@ -71,7 +72,7 @@ export class Bout {
       this.#samples = [];
       return 'lift';
     }
-    return this.#refusals > REFUSALS_PER_SAMPLE ? 'cut' : 'keep';
+    return this.#refusals > (isDoubtful ? DOUBTFUL_REFUSALS : REFUSALS_PER_SAMPLE) ? 'cut' : 'keep';
   }
 
   #count(refusedTokens: number, next: Position, nowMs: number): Sample | undefined {

@@ -1,12 +1,24 @@
-import type { Failure, Unit } from '../../base/quota-terms.ts';
+import type { Failure } from '../../base/quota-terms.ts';
 import { Bout } from './bout.ts';
 import { Pace } from './pace.ts';
-import { Pause, type Position, type RefusalNews } from './pause.ts';
+import { LONGEST_PAUSE_MS, Pause, type Position, type RefusalNews } from './pause.ts';
 import { Ramp } from './ramp.ts';
 
 /** From this attempt on, a refused call is worth holding the others back for. */
-const ATTEMPTS_AT_RISK = 3;
+export const ATTEMPTS_AT_RISK = 3;
 const PROBES_THAT_PROVE_A_LIMIT = 5;
+
+const FIRST_GUESS_MS = 250;
+const MOST_PROBE_GROWTH = 32;
+/** With fewer calls waiting, the others cannot spend what a refused call needs, so they are not held for it. */
+const CROWD_CALLS = 4;
+const UNCROWDED_PAUSE_MS = 1000;
+
+export interface CongestionContext {
+  readonly maxAttempts: number;
+  waitingCalls(): number;
+  hasEverServed(): boolean;
+}
 
 export interface Sent extends Position {
   readonly attemptNumber: number;
@@ -22,13 +34,14 @@ export class Congestion {
   readonly #tokens = new Pace('tokens', 10_000);
   readonly paces = [this.#requests, this.#tokens];
   readonly #ramp = new Ramp();
-  readonly #bout = new Bout();
-  readonly #hasEverServed: () => boolean;
+  #bout = new Bout();
+  readonly #context: CongestionContext;
+  #knownPerSecond: number | undefined;
   #ramping = true;
   #next: Position = { sequence: 1, tokensBefore: 0 };
 
-  constructor(hasEverServed: () => boolean) {
-    this.#hasEverServed = hasEverServed;
+  constructor(context: CongestionContext) {
+    this.#context = context;
   }
 
   /** A call at risk has had a long pause of its own, and must not lose it to others. */
@@ -45,13 +58,15 @@ export class Congestion {
     return waitMs > 0 || !this.#ramping ? waitMs : this.#ramp.holdMs(nowMs);
   }
 
-  /** `isPaced` says that a known quota already spaces the calls. */
-  sent(tokens: number, attemptNumber: number, isPaced: boolean, nowMs: number): Sent {
+  /** `knownPerSecond` is the rate at which a known quota already spaces the calls. */
+  sent(tokens: number, attemptNumber: number, knownPerSecond: number | undefined, nowMs: number): Sent {
     const { sequence, tokensBefore } = this.#next;
     this.#next = { sequence: sequence + 1, tokensBefore: tokensBefore + tokens };
-    // A refusal may come from a limit that nobody reported, so the calls after one are ramped up too.
+    // Refusals from before the limit was known say nothing against it.
+    if (this.#knownPerSecond === undefined && knownPerSecond !== undefined) this.#bout = new Bout();
+    this.#knownPerSecond = knownPerSecond;
     const afterRefusal = this.pause.isRecent(nowMs);
-    this.#ramping = !isPaced || afterRefusal;
+    this.#ramping = knownPerSecond === undefined || (afterRefusal && this.#ramping);
     if (!afterRefusal && this.#bout.isOver(nowMs)) this.#ramp.relax();
     if (this.#ramping) this.#ramp.sent(nowMs);
     this.#requests.sent(1, nowMs);
@@ -79,20 +94,52 @@ export class Congestion {
     const news = pause.refused(sent, sent.tokens, this.#next, nowMs);
     const isRate = mayBeRate && !this.#bout.isNoise(nowMs);
     const getsOwnPause = sent.attemptNumber >= ATTEMPTS_AT_RISK || (isRate && news !== 'stale');
-    // Five waits span a minute's window, unless the upstream has never worked and its callers should hear sooner.
-    const growth = (this.#hasEverServed() ? 4 : 2) ** (sent.attemptNumber - 1);
-    pause.extend(news, failure.retryAfterMs, getsOwnPause ? growth : 1, nowMs);
-    if (mayBeRate) this.#adjustPace(news, failure.unit, sent.tokens, nowMs);
-    if (news !== 'stale') {
+    const askedMs = failure.retryAfterMs ?? 0;
+    const addedMs = this.#addedWaitMs(news, askedMs, getsOwnPause ? sent.attemptNumber : 1);
+    const isCrowded = this.#context.waitingCalls() >= CROWD_CALLS;
+    pause.extend(
+      askedMs,
+      isCrowded ? addedMs : Math.min(addedMs, askedMs > 0 ? 0 : UNCROWDED_PAUSE_MS),
+      nowMs,
+    );
+    if (mayBeRate) this.#adjustPace(news, failure, sent.tokens, nowMs);
+    const isProbing = pause.refusedProbes >= 2;
+    if (news !== 'stale' && (isProbing || this.#knownPerSecond === undefined)) {
       this.#ramping = true;
-      this.#ramp.restart(pause.refusedProbes >= 2);
+      this.#ramp.restart(isProbing);
     }
     if (isRate) for (const pace of this.paces) pace.stall(pause.untilMs, nowMs);
-    return getsOwnPause ? pause.holdMs(nowMs) : undefined;
+    return getsOwnPause
+      ? Math.max(pause.holdMs(nowMs), Math.min(askedMs + addedMs, LONGEST_PAUSE_MS))
+      : undefined;
   }
 
-  #adjustPace(news: RefusalNews, unit: Unit | undefined, refusedTokens: number, nowMs: number): void {
-    const verdict = this.#bout.refused(refusedTokens, this.#next, nowMs);
+  /**
+   * A wait that the provider asks for assumes that nobody else spends meanwhile. Each time that proves wrong, for
+   * the scope or for one call, more is added to it.
+   */
+  #addedWaitMs(news: RefusalNews, askedMs: number, attemptNumber: number): number {
+    const context = this.#context;
+    // Five waits span a minute's window, unless the upstream has never worked and its callers should hear sooner.
+    const retries = attemptNumber < context.maxAttempts ? attemptNumber - 1 : 0;
+    const callGrowth = (context.hasEverServed() ? 4 : 2) ** retries;
+    const probeGrowth = news === 'stale' ? 1 : Math.min(2 ** this.pause.refusedProbes, MOST_PROBE_GROWTH);
+    const growth = Math.max(callGrowth, probeGrowth);
+    if (growth > 1) return FIRST_GUESS_MS * growth;
+    if (news === 'stale' || askedMs > 0) return 0;
+    // Under a fast quota, a few calls' worth is pause enough.
+    return Math.min(FIRST_GUESS_MS, Math.max(25, 2000 / (this.#knownPerSecond ?? 1)));
+  }
+
+  #adjustPace(
+    news: RefusalNews,
+    { unit, retryAfterMs }: Failure,
+    refusedTokens: number,
+    nowMs: number,
+  ): void {
+    // Within a known quota, a 429 that asks for no wait is more likely noise than a limit.
+    const isDoubtful = this.#knownPerSecond !== undefined && retryAfterMs === undefined;
+    const verdict = this.#bout.refused(refusedTokens, this.#next, isDoubtful, nowMs);
     if (this.pause.refusedProbes >= PROBES_THAT_PROVE_A_LIMIT) this.#bout.sawLimit();
     if (verdict === 'lift') for (const pace of this.paces) pace.lift();
     if (verdict !== 'cut') return;

@@ -28,6 +28,16 @@ export interface Reading {
 interface Since {
   readonly agoMs: number;
   readonly chargedSince: number;
+  readonly unsettled: number;
+}
+
+interface Totals {
+  readonly sequence: number;
+  /** Net of settlements, and of calls sent since and refused. */
+  chargedSince(reading: Reading): number;
+  readonly afterRefusal: boolean;
+  /** Reserved by calls in flight, any of which may yet be refunded. */
+  readonly unsettled: number;
 }
 
 /** One limit that the provider reports, mirrored in the ledger and kept in step with each newer report. */
@@ -46,6 +56,8 @@ export class LearnedLimit {
   /** The meter that spans the whole period, and so can be compared with `remaining`. */
   #mirror: Meter | undefined;
   #newest: Reading | undefined;
+  /** The marks of calls up to this one were read off another meter. */
+  #sequenceAtReshape = 0;
   #corrected = 0;
   #excesses: number[] = [];
 
@@ -77,24 +89,26 @@ export class LearnedLimit {
   }
 
   /** Answers come out of order. Any of them shows how the limit is enforced, but only the newest what is left. */
-  observe(reading: Reading, chargedNow: number, nowMs: number): void {
-    if (reading.longPeriodMs === undefined) this.#guess.observe(reading.report, nowMs);
+  observe(reading: Reading, now: Totals, nowMs: number): void {
+    if (reading.longPeriodMs === undefined) this.#guess.observe(reading.report);
     if (this.#newest === undefined || reading.sequence >= this.#newest.sequence) this.#newest = reading;
     const newest = this.#newest;
-    const { limit, remaining, resetMs } = newest.report;
-    const formerKind = this.#mirror?.kind;
-    // Where only `remaining` is given, the most that was ever left is the best known floor for the limit.
-    this.#resize(
-      limit ?? Math.max(this.allowance.amount, remaining ?? 0),
-      newest.longPeriodMs ?? this.#guess.periodMs,
-    );
+    const { limit = 0, remaining, resetMs } = newest.report;
+    const formerId = this.#mirror?.id;
+    this.#resize(limit, newest.longPeriodMs ?? this.#guess.periodMs);
     const mirror = this.#mirror;
+    if (mirror?.id !== formerId) this.#sequenceAtReshape = now.sequence;
     if (mirror === undefined || remaining === undefined) return;
-    if (newest !== reading && mirror.kind === formerKind) return;
+    const isCorrected = now.afterRefusal && mirror.kind === 'bucket';
+    if (newest !== reading && mirror.id === formerId && !isCorrected) return;
     const providerUsed = Math.max(0, this.allowance.amount - remaining);
-    const since = { agoMs: nowMs - newest.sentAtMs, chargedSince: chargedNow - newest.charged };
+    const since = {
+      agoMs: nowMs - newest.sentAtMs,
+      chargedSince: now.chargedSince(newest),
+      unsettled: now.unsettled,
+    };
     if (mirror.kind !== 'window') this.#alignBucket(mirror, providerUsed + newest.uncounted, since);
-    else if (formerKind === 'window') this.#alignWindow(mirror, providerUsed, newest.mark);
+    else if (mirror.id === formerId) this.#alignWindow(mirror, providerUsed, newest);
     else this.#seedWindow(mirror, providerUsed, resetMs, since);
   }
 
@@ -117,18 +131,22 @@ export class LearnedLimit {
     if (missing > 0) this.#spend(mirror, Math.min(missing, since));
   }
 
-  #alignBucket(mirror: Meter, providerUsed: number, { agoMs, chargedSince }: Since): void {
+  #alignBucket(mirror: Meter, providerUsed: number, { agoMs, chargedSince, unsettled }: Since): void {
     const refilled = (agoMs * this.allowance.amount) / this.allowance.periodMs;
     const used = this.#ledger.used(mirror, this.#key);
-    const least = providerUsed + chargedSince - refilled;
-    const most = Math.max(0, providerUsed - refilled) + Math.max(0, chargedSince);
+    const least = Math.min(
+      providerUsed + chargedSince - refilled,
+      Math.max(providerUsed, this.allowance.amount),
+    );
+    // A surplus that a settlement is about to refund must not be refunded here as well.
+    const most = Math.max(0, providerUsed - refilled) + Math.max(0, chargedSince) + unsettled;
     if (used < least) this.#spend(mirror, least - used);
     // What other replicas have sent since is unknown, so a surplus may be theirs.
     else if (used > most && this.#ledger.replicas === 1) this.#spend(mirror, most - used);
   }
 
-  #alignWindow(mirror: Meter, providerUsed: number, mark: number | undefined): void {
-    if (mark === undefined) return;
+  #alignWindow(mirror: Meter, providerUsed: number, { mark, sequence }: Reading): void {
+    if (mark === undefined || sequence <= this.#sequenceAtReshape) return;
     // Calls sent together overtake each other, so one report can include a later call. Only a lasting excess counts.
     this.#excesses = [...this.#excesses.slice(1 - LASTING_REPORTS), providerUsed - mark];
     const unexplained =
@@ -144,7 +162,7 @@ export class LearnedLimit {
 
   #shape(): void {
     const { allowance, unit } = this;
-    const meters = allowance.amount > 0 ? this.#meters() : [];
+    const meters = this.#meters();
     this.#mirror = meters.at(-1);
     this.gauges = meters.map((meter) => ({ meter, unit, limit: allowance.amount }));
   }

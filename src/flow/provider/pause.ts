@@ -1,9 +1,7 @@
 import { MINUTE_MS } from '../../limits/shapes.ts';
 
 /** However long a wait the provider asks for, one call looks again after this: such hints can be wrong. */
-const LONGEST_PAUSE_MS = MINUTE_MS;
-const FIRST_GUESS_MS = 250;
-const MOST_PROBE_GROWTH = 32;
+export const LONGEST_PAUSE_MS = MINUTE_MS;
 /** A provider that took this many calls since the pause has refilled, whatever their size. */
 const CALLS_THAT_PROVE_REFILL = 10;
 const AFTERMATH_MS = 1000;
@@ -56,15 +54,7 @@ export class Pause {
     return news;
   }
 
-  /**
-   * A wait that the provider asks for assumes that nobody else spends meanwhile. Each time that proves wrong, for
-   * the scope or for one call, more is added to it.
-   */
-  extend(news: RefusalNews, retryAfterMs: number | undefined, callGrowth: number, nowMs: number): void {
-    const growth = Math.max(Math.min(2 ** this.refusedProbes, MOST_PROBE_GROWTH), callGrowth);
-    const trusted = news === 'stale' ? callGrowth === 1 : Boolean(retryAfterMs) && growth === 1;
-    const askedMs = retryAfterMs ?? 0;
-    const addedMs = trusted ? 0 : FIRST_GUESS_MS * growth;
+  extend(askedMs: number, addedMs: number, nowMs: number): void {
     const untilMs = nowMs + Math.min(askedMs + addedMs, LONGEST_PAUSE_MS);
     if (untilMs < this.untilMs) return;
     this.untilMs = untilMs;

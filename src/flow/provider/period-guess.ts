@@ -33,8 +33,6 @@ export class PeriodGuess {
   /** Above zero when most recent resets fit a minute's bucket, below when they do not. */
   #bucketVotes = 0;
   #longestResetMs = 0;
-  #firstAtMs: number | undefined;
-  #watchedMs = 0;
 
   get enforcement(): Enforcement | undefined {
     if (this.#bucketVotes === 0) return undefined;
@@ -44,24 +42,21 @@ export class PeriodGuess {
   get periodMs(): number {
     if (this.#statedMs !== undefined) return this.#statedMs;
     // Too short a guess is put right by the next longer reset. Too long a one would never be noticed.
-    const isShort =
-      this.#bucketVotes <= -3 &&
-      this.#longestResetMs < MINUTE_MS / 2 &&
-      this.#watchedMs > 2 * this.#longestResetMs;
+    const isShort = this.#bucketVotes < 0 && this.#longestResetMs < MINUTE_MS / 2;
     return isShort ? Math.ceil(this.#longestResetMs / 1000) * 1000 : MINUTE_MS;
   }
 
-  observe(report: ReportedLimit, nowMs: number): void {
+  observe(report: ReportedLimit): void {
     const { resetMs, periodMs = MINUTE_MS } = report;
     this.#statedMs = report.periodMs;
     const expectedMs = bucketResetsMs(report, periodMs);
     if (expectedMs === undefined || !resetMs) return;
-    this.#firstAtMs ??= nowMs;
-    this.#watchedMs = nowMs - this.#firstAtMs;
     this.#longestResetMs = Math.max(this.#longestResetMs, resetMs);
     // Providers that state the period give coarse resets, which may have passed by the time of the answer.
     const [earliestMs, latestMs] =
-      report.periodMs === undefined ? expectedMs : [0, expectedMs[1] + periodMs / 4];
+      report.periodMs === undefined
+        ? [expectedMs[0] / 2, expectedMs[1] * 2]
+        : [0, expectedMs[1] + periodMs / 4];
     if (resetMs < earliestMs || resetMs > latestMs)
       this.#bucketVotes = Math.max(-MOST_VOTES, this.#bucketVotes - 1);
     // A nearly full window resets like a bucket, so only a report with room left can speak for a bucket.

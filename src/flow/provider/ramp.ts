@@ -46,9 +46,12 @@ export class Ramp {
     return this.#holding;
   }
 
-  /** After a pause nothing goes at once, and after refused probes the rate starts low. */
+  /** After a pause nothing goes at once, and the rate halves, or after refused probes starts low. */
   restart(fromProbes: boolean): void {
-    this.#set(fromProbes ? PROBES_PER_SECOND : FIRST_PER_SECOND / 2, 1);
+    this.#set(
+      fromProbes ? PROBES_PER_SECOND : Math.max(FIRST_PER_SECOND, this.#meter.refillPerMs * 1000) / 2,
+      1,
+    );
   }
 
   /** The refusals are long past. */

@@ -6,10 +6,10 @@ import { type Gauge, Limiter, type Need, providerSpec } from '../limiter.ts';
 import type { Reservation } from '../reservation.ts';
 import type { Cost } from '../token-cost.ts';
 import { Breaker, type BreakerContext } from './breaker.ts';
-import { Congestion, type Sent } from './congestion.ts';
+import { Congestion, type CongestionContext, type Sent } from './congestion.ts';
 import { type Mark, Mirror } from './mirror.ts';
 
-export interface ScopeContext extends BreakerContext {
+export interface ScopeContext extends BreakerContext, CongestionContext {
   readonly config: Upstream;
   readonly ledger: Ledger;
 }
@@ -41,7 +41,7 @@ export class Scope extends Limiter {
     this.credential = credential;
     this.model = model;
     this.mirror = new Mirror(this.spec.id, key, context);
-    this.congestion = new Congestion(() => context.hasEverServed());
+    this.congestion = new Congestion(context);
     this.#ledger = context.ledger;
     this.#pauseMeter = { kind: 'pause', id: `${this.spec.id}#pause` };
     this.#breaker = new Breaker(context);
@@ -74,7 +74,7 @@ export class Scope extends Limiter {
     }
     const sequence = this.#breaker.sent(nowMs);
     return {
-      sent: this.congestion.sent(cost.tokens, attemptNumber, knownPerSecond !== undefined, nowMs),
+      sent: this.congestion.sent(cost.tokens, attemptNumber, knownPerSecond, nowMs),
       mark: this.mirror.sent(sequence, cost, nowMs),
     };
   }
@@ -89,7 +89,7 @@ export class Scope extends Limiter {
 
   settled({ sent, mark }: Sending, finalCost: Cost, nowMs: number): void {
     this.congestion.settled(sent, true, finalCost.tokens, nowMs);
-    this.mirror.settled(mark.cost, finalCost);
+    this.mirror.settled(mark, finalCost);
   }
 
   /** Returns a pause that replaces the call's own backoff. */
@@ -101,7 +101,7 @@ export class Scope extends Limiter {
   ): number | undefined {
     const { sent, mark } = sending;
     this.congestion.settled(sent, false, 0, nowMs);
-    this.mirror.refused(mark.cost, failure);
+    this.mirror.refused(mark, failure);
     if (this.mirror.observe(reports, mark, false, nowMs)) this.#collectGauges();
     if (failure.kind === 'overloaded') {
       this.#breaker.failed(mark.sequence, sent.attemptNumber > 1, nowMs - sent.atMs, nowMs);

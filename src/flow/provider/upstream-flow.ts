@@ -9,8 +9,8 @@ import { Scope, type ScopeContext } from './scope.ts';
 
 /** Credential and model pairs whose learned limits are kept. A forgotten one keeps its balances and learns again. */
 const MOST_SCOPES = 10_000;
-/** Retries that may go ahead in a row at a headroom of 1; the reserve is saved up over this many starts. */
-const HEADROOM_SPAN_CALLS = 100;
+/** The reserve is saved up over this many starts. More would let a burst of retries shut others out of a low quota. */
+const HEADROOM_SPAN_CALLS = 10;
 const RATE_PERIOD_MS = 10_000;
 
 /** One upstream at work: whether it can be reached, its retry headroom and its scopes. It outlives reloads. */
@@ -51,9 +51,10 @@ export class UpstreamFlow extends Limiter implements ScopeContext {
     return this.breaker.holdMs(nowMs);
   }
 
-  /** Whether a retry may go ahead of new calls. */
-  get hasHeadroom(): boolean {
-    return this.config.retry.headroom > 0 && this.#headroomSpent + 1 <= this.#headroomSize + 1e-9;
+  /** Whether a retry may go ahead of new calls. An `urgent` one may overdraw the reserve once over. */
+  hasHeadroom(urgent: boolean): boolean {
+    const size = (urgent ? 2 : 1) * this.#headroomSize;
+    return this.config.retry.headroom > 0 && this.#headroomSpent + 1 <= size + 1e-9;
   }
 
   headroomUsed(nowMs: number): number {
@@ -79,6 +80,10 @@ export class UpstreamFlow extends Limiter implements ScopeContext {
 
   isDown(nowMs: number): boolean {
     return [...this.#downBreakers].filter((breaker) => breaker.isDown(nowMs)).length > 0;
+  }
+
+  get maxAttempts(): number {
+    return this.config.retry.maxAttempts;
   }
 
   waitingCalls(): number {

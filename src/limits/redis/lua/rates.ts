@@ -13,10 +13,11 @@ end
 local function bucketSpent(balance, meter, lateMs)
   if not balance.atMs then return 0 end
   local spent = balance.spent
-  if nowMs > balance.atMs then spent = spent - (nowMs - balance.atMs) * balance.refill end
+  local refill = meter and max(balance.refill, meter.refill) or balance.refill
+  if nowMs > balance.atMs then spent = spent - (nowMs - balance.atMs) * refill end
   if spent >= 0 then return spent end
   if lateMs == 0 then return 0 end
-  return max(spent, -min(lateMs, meter.catchUpMs) * balance.refill)
+  return max(spent, -min(lateMs, meter.catchUpMs) * refill)
 end
 
 function bucket.used(balance)
