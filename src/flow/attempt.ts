@@ -86,6 +86,7 @@ export class RunningAttempt<C extends Call> implements Attempt<C> {
     const { scheduler } = this.#context;
     const { scope, upstream } = this.#terms;
     this.#job.upstreamMs = nowMs - this.#sentAtMs;
+    upstream.flow.refused(this.#sentAtMs, nowMs);
     scheduler.batch(() => {
       // The throttle counted the first attempt for all of them, so its tokens stay reserved.
       this.#reservation.settle(scheduler, NO_WORK, ({ limiter }) => limiter.spec.tool !== 'throttle');

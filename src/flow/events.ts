@@ -87,7 +87,7 @@ export interface UpstreamSnapshot {
   readonly oldestAgeMs: number;
   /** Waiting calls by the name of the limit that holds them; `retry` for those in backoff. */
   readonly waitingBy: ReadonlyMap<string, number>;
-  /** Recent attempts a second. */
+  /** Recent attempts a second, less those that the provider refused. */
   readonly startsPerSecond: number;
   /** From 0 to 1: how much of the retry headroom is spent. */
   readonly headroomUsed: number;

@@ -19,6 +19,8 @@ import { Terms } from './terms.ts';
 import { NO_WORK, OWN_CHARGING } from './token-cost.ts';
 import { Wait } from './wait.ts';
 
+/** Puts a call at risk before every other retry, which may be waiting for headroom. */
+const URGENT_HEAD_START_MS = 7 * 86_400_000;
 const NONE: readonly never[] = [];
 const UNANSWERED: Readonly<Record<Exclude<Ending, 'complete'>, Outcome>> = {
   cancelled: 'cancelled',
@@ -99,6 +101,10 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
     return this.queuedAtMs + this.terms.startTimeoutMs;
   }
 
+  get #isUrgent(): boolean {
+    return this.#failure?.kind === 'rateLimited' && this.attempts >= ATTEMPTS_AT_RISK;
+  }
+
   get #census() {
     return this.terms.upstream.flow.census;
   }
@@ -108,8 +114,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
     const { scope, upstream } = this.terms;
     const nowMs = this.#context.clock.nowMs();
     const isProbing = upstream.flow.breaker.isDown(nowMs) || scope?.wantsFreshProbe(this.attempts, nowMs);
-    const isUrgent = this.#failure?.kind === 'rateLimited' && this.attempts >= ATTEMPTS_AT_RISK;
-    return upstream.flow.hasHeadroom(isUrgent) && !isProbing ? -1 : 1;
+    return upstream.flow.hasHeadroom(this.#isUrgent, nowMs) && !isProbing ? -1 : 1;
   }
 
   queueMs(): number {
@@ -252,7 +257,7 @@ export class Job<C extends Call> implements Schedulable, Work<C>, Attempted<C> {
     else this.refuse(SHUTTING_DOWN);
   }
 
-  #enqueue(retryOrderMs = this.#context.clock.nowMs()): void {
+  #enqueue(retryOrderMs = this.#context.clock.nowMs() - (this.#isUrgent ? URGENT_HEAD_START_MS : 0)): void {
     const { plan, scheduler } = this.#context;
     this.#endWaiting();
     if (this.terms.plan !== plan) {

@@ -12,6 +12,8 @@ const FIRST_GUESS_MS = 250;
 const MOST_PROBE_GROWTH = 32;
 /** With fewer calls waiting, the others cannot spend what a refused call needs, so they are not held for it. */
 const CROWD_CALLS = 4;
+/** Longer than any wait for a probe, so it is one call's own. */
+const LONG_PAUSE_MS = 10_000;
 const UNCROWDED_PAUSE_MS = 1000;
 
 export interface CongestionContext {
@@ -66,7 +68,7 @@ export class Congestion {
     if (this.#knownPerSecond === undefined && knownPerSecond !== undefined) this.#bout = new Bout();
     this.#knownPerSecond = knownPerSecond;
     const afterRefusal = this.pause.isRecent(nowMs);
-    this.#ramping = knownPerSecond === undefined || (afterRefusal && this.#ramping);
+    this.#ramping = knownPerSecond === undefined || afterRefusal;
     if (!afterRefusal && this.#bout.isOver(nowMs)) this.#ramp.relax();
     if (this.#ramping) this.#ramp.sent(nowMs);
     this.#requests.sent(1, nowMs);
@@ -97,16 +99,18 @@ export class Congestion {
     const askedMs = failure.retryAfterMs ?? 0;
     const addedMs = this.#addedWaitMs(news, askedMs, getsOwnPause ? sent.attemptNumber : 1);
     const isCrowded = this.#context.waitingCalls() >= CROWD_CALLS;
+    const pausedMs = pause.holdMs(nowMs);
     pause.extend(
       askedMs,
       isCrowded ? addedMs : Math.min(addedMs, askedMs > 0 ? 0 : UNCROWDED_PAUSE_MS),
       nowMs,
     );
+    const longerMs = pause.holdMs(nowMs) - pausedMs;
+    if (longerMs > LONG_PAUSE_MS) for (const pace of this.paces) pace.paused(longerMs, nowMs);
     if (mayBeRate) this.#adjustPace(news, failure, sent.tokens, nowMs);
-    const isProbing = pause.refusedProbes >= 2;
-    if (news !== 'stale' && (isProbing || this.#knownPerSecond === undefined)) {
+    if (news !== 'stale') {
       this.#ramping = true;
-      this.#ramp.restart(isProbing);
+      this.#ramp.restart(pause.refusedProbes >= 2, this.#knownPerSecond);
     }
     if (isRate) for (const pace of this.paces) pace.stall(pause.untilMs, nowMs);
     return getsOwnPause
@@ -125,7 +129,10 @@ export class Congestion {
     const callGrowth = (context.hasEverServed() ? 4 : 2) ** retries;
     const probeGrowth = news === 'stale' ? 1 : Math.min(2 ** this.pause.refusedProbes, MOST_PROBE_GROWTH);
     const growth = Math.max(callGrowth, probeGrowth);
-    if (growth > 1) return FIRST_GUESS_MS * growth;
+    // A provider that asks for milliseconds refills quickly, so its first few misses need less.
+    const isBrief = askedMs > 0 && attemptNumber <= ATTEMPTS_AT_RISK;
+    if (growth > 1)
+      return growth * (isBrief ? Math.min(FIRST_GUESS_MS, Math.max(25, askedMs)) : FIRST_GUESS_MS);
     if (news === 'stale' || askedMs > 0) return 0;
     // Under a fast quota, a few calls' worth is pause enough.
     return Math.min(FIRST_GUESS_MS, Math.max(25, 2000 / (this.#knownPerSecond ?? 1)));

@@ -69,17 +69,26 @@ export class Pace {
     // and a high one is corrected sooner than a low one.
     const spanMs = Math.min(MINUTE_MS, Math.max(1000, nowMs - refusedSinceMs));
     const recentPerMs = windowSince(this.#accepted, nowMs + MINUTE_MS - spanMs) / spanMs;
-    const minutePerMs = this.acceptedPerMinute(nowMs) / MINUTE_MS;
-    // A spent window accepts nothing for the rest of its minute, which says nothing about its size.
-    if (minutePerMs >= this.#minute.perMs || nowMs - this.#minute.atMs > MINUTE_MS) {
-      this.#minute = { perMs: minutePerMs, atMs: nowMs };
-    }
+    this.#remember(nowMs);
     const acceptedPerMs = Math.max(recentPerMs, this.#minute.perMs);
     if (acceptedPerMs <= 0) return;
     const lastedMs = nowMs - this.#cutAtMs;
     const triedPerMs = lastedMs < FAIR_TRIAL_MS ? this.#basePerMs : this.gauge(nowMs).meter.refillPerMs;
     this.#basePerMs = wasOn ? Math.min(acceptedPerMs, triedPerMs) : acceptedPerMs;
     this.#cutAtMs = nowMs;
+  }
+
+  /** Time in a pause of our own says nothing about the provider, so the best recent minute ages from its end. */
+  paused(forMs: number, nowMs: number): void {
+    this.#remember(nowMs);
+    this.#minute.atMs = nowMs + forMs;
+  }
+
+  /** A spent window accepts nothing for the rest of its minute, which says nothing about its size. */
+  #remember(nowMs: number): void {
+    const perMs = this.acceptedPerMinute(nowMs) / MINUTE_MS;
+    if (perMs >= this.#minute.perMs || nowMs - this.#minute.atMs > MINUTE_MS)
+      this.#minute = { perMs, atMs: nowMs };
   }
 
   lift(): void {

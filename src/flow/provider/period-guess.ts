@@ -32,6 +32,8 @@ export class PeriodGuess {
   #statedMs: number | undefined;
   /** Above zero when most recent resets fit a minute's bucket, below when they do not. */
   #bucketVotes = 0;
+  /** Whether a reset has been too far off for any rounding to explain. */
+  #fitsNoMinuteBucket = false;
   #longestResetMs = 0;
 
   get enforcement(): Enforcement | undefined {
@@ -42,7 +44,7 @@ export class PeriodGuess {
   get periodMs(): number {
     if (this.#statedMs !== undefined) return this.#statedMs;
     // Too short a guess is put right by the next longer reset. Too long a one would never be noticed.
-    const isShort = this.#bucketVotes < 0 && this.#longestResetMs < MINUTE_MS / 2;
+    const isShort = this.#bucketVotes < 0 && this.#fitsNoMinuteBucket && this.#longestResetMs < MINUTE_MS / 2;
     return isShort ? Math.ceil(this.#longestResetMs / 1000) * 1000 : MINUTE_MS;
   }
 
@@ -52,11 +54,10 @@ export class PeriodGuess {
     const expectedMs = bucketResetsMs(report, periodMs);
     if (expectedMs === undefined || !resetMs) return;
     this.#longestResetMs = Math.max(this.#longestResetMs, resetMs);
+    this.#fitsNoMinuteBucket ||= resetMs < expectedMs[0] / 2 || resetMs > expectedMs[1] * 2;
     // Providers that state the period give coarse resets, which may have passed by the time of the answer.
     const [earliestMs, latestMs] =
-      report.periodMs === undefined
-        ? [expectedMs[0] / 2, expectedMs[1] * 2]
-        : [0, expectedMs[1] + periodMs / 4];
+      report.periodMs === undefined ? expectedMs : [0, expectedMs[1] + periodMs / 4];
     if (resetMs < earliestMs || resetMs > latestMs)
       this.#bucketVotes = Math.max(-MOST_VOTES, this.#bucketVotes - 1);
     // A nearly full window resets like a bucket, so only a report with room left can speak for a bucket.

@@ -46,12 +46,10 @@ export class Ramp {
     return this.#holding;
   }
 
-  /** After a pause nothing goes at once, and the rate halves, or after refused probes starts low. */
-  restart(fromProbes: boolean): void {
-    this.#set(
-      fromProbes ? PROBES_PER_SECOND : Math.max(FIRST_PER_SECOND, this.#meter.refillPerMs * 1000) / 2,
-      1,
-    );
+  /** After a pause nothing goes at once. The rate is the known one or else halves, and after refused probes is low. */
+  restart(fromProbes: boolean, knownPerSecond: number | undefined): void {
+    const halved = Math.max(FIRST_PER_SECOND, this.#meter.refillPerMs * 1000) / 2;
+    this.#set(fromProbes ? PROBES_PER_SECOND : Math.max(PROBES_PER_SECOND, knownPerSecond ?? halved), 1);
   }
 
   /** The refusals are long past. */

@@ -9,8 +9,8 @@ import { Scope, type ScopeContext } from './scope.ts';
 
 /** Credential and model pairs whose learned limits are kept. A forgotten one keeps its balances and learns again. */
 const MOST_SCOPES = 10_000;
-/** The reserve is saved up over this many starts. More would let a burst of retries shut others out of a low quota. */
-const HEADROOM_SPAN_CALLS = 10;
+const LEAST_SPAN_CALLS = 10;
+const MOST_SPAN_CALLS = 100;
 const RATE_PERIOD_MS = 10_000;
 
 /** One upstream at work: whether it can be reached, its retry headroom and its scopes. It outlives reloads. */
@@ -51,15 +51,17 @@ export class UpstreamFlow extends Limiter implements ScopeContext {
     return this.breaker.holdMs(nowMs);
   }
 
-  /** Whether a retry may go ahead of new calls. An `urgent` one may overdraw the reserve once over. */
-  hasHeadroom(urgent: boolean): boolean {
-    const size = (urgent ? 2 : 1) * this.#headroomSize;
-    return this.config.retry.headroom > 0 && this.#headroomSpent + 1 <= size + 1e-9;
+  /** Whether a retry may go ahead of new calls. An `urgent` one may overdraw the reserve. */
+  hasHeadroom(urgent: boolean, nowMs: number): boolean {
+    return (
+      this.config.retry.headroom > 0 &&
+      (urgent || this.#headroomSpent + 1 <= this.#headroomSize(nowMs) + 1e-9)
+    );
   }
 
   headroomUsed(nowMs: number): number {
-    if (this.used('requests', nowMs) === 0) return 0;
-    return Math.min(1, this.#headroomSpent / Math.max(1, this.#headroomSize - 1));
+    if (this.census.waiting === 0 && this.used('requests', nowMs) === 0) return 0;
+    return Math.min(1, this.#headroomSpent / Math.max(1, this.#headroomSize(nowMs) - 1));
   }
 
   /**
@@ -71,7 +73,13 @@ export class UpstreamFlow extends Limiter implements ScopeContext {
       0,
       this.#headroomSpent + (withinHeadroom ? 1 : 0) - this.config.retry.headroom,
     );
+    this.#headroomSpent = Math.min(this.#headroomSpent, 2 * MOST_SPAN_CALLS * this.config.retry.headroom);
     this.recordCharge('requests', 1, nowMs);
+  }
+
+  /** A refused attempt is no part of the rate. */
+  refused(sentAtMs: number, nowMs: number): void {
+    this.recordCorrection('requests', -1, sentAtMs, nowMs);
   }
 
   startsPerSecond(nowMs: number): number {
@@ -100,7 +108,9 @@ export class UpstreamFlow extends Limiter implements ScopeContext {
     if (this.#downBreakers.size === (down ? 1 : 0)) this.#onOutage(down);
   }
 
-  get #headroomSize(): number {
-    return Math.max(1, this.config.retry.headroom * HEADROOM_SPAN_CALLS);
+  /** The reserve holds its share of the recent starts, so a burst of retries cannot shut others out of a low quota. */
+  #headroomSize(nowMs: number): number {
+    const spanCalls = Math.min(MOST_SPAN_CALLS, Math.max(LEAST_SPAN_CALLS, this.used('requests', nowMs)));
+    return Math.max(1, this.config.retry.headroom * spanCalls);
   }
 }

@@ -62,6 +62,13 @@ function createClient(settings: RedisSettings): Redis | Cluster {
   });
 }
 
+/** ioredis hears only a socket's first error, and a TLS socket can raise another as it closes, ending the process. */
+function guarded(client: Redis | Cluster): Redis | Cluster {
+  if (client instanceof Cluster) return client.on('+node', guarded);
+  const guard = () => client.stream?.on('error', () => {});
+  return client.on('connecting', () => setImmediate(guard)).on('connect', guard);
+}
+
 /** A cluster wraps the error of its last node, and a name with several addresses has an error for each. */
 function causeOf(error: Error & { lastNodeError?: Error }): Error {
   return error.lastNodeError ?? (error instanceof AggregateError ? error.errors[0] : error);
@@ -80,7 +87,7 @@ export class Connection {
     channels: readonly string[],
     onMessage: (channel: string, message: string) => void,
   ) {
-    this.#commands = createClient(settings);
+    this.#commands = guarded(createClient(settings));
     this.#commands.on('error', (error: Error) => {
       this.#lastError = causeOf(error);
     });
@@ -89,7 +96,7 @@ export class Connection {
     });
 
     // Messages only hasten what the heartbeat finds out anyway, so the listener's troubles are no outage.
-    this.#listener = createClient(settings);
+    this.#listener = guarded(createClient(settings));
     this.#listener.on('error', () => {});
     this.#listener.on('message', onMessage);
     const subscribed = new Promise((resolve) => {
