@@ -51,7 +51,7 @@ export async function runServe({ config, upstream, listen }: ServeOptions): Prom
     const stopped = stopOnSignal(proxy, logger, () => watcher?.close());
     logger.info(startLine(policy, proxy));
     // Left alone, V8 lets garbage grow to three times the live heap, and a sidecar is sized by its peak.
-    setFlagsFromString('--heap-growing-percent=50');
+    setFlagsFromString('--heap-growing-percent=100');
     await stopped;
     return 0;
   } catch (error) {

@@ -8,7 +8,6 @@ import type { Upload, UploadBudget } from './upload-budget.ts';
 const JSON_TYPE = /^application\/(?:[^;]+\+)?json\s*(?:;|$)/i;
 /** What a buffer costs beside its bytes, so that a body sent a byte at a time is priced truly. */
 const CHUNK_OVERHEAD_BYTES = 256;
-const SLOW_BODY_BYTES = 2 * 1024 * 1024;
 
 /** Reads one request's body, up to the size at which it must be refused or streamed through. */
 export class BodyReader implements Upload {
@@ -75,10 +74,7 @@ export class BodyReader implements Upload {
   };
 
   /** The body stays in the budget until its turn comes. */
-  readonly #onEnd = (): void => {
-    if (this.#bytes < SLOW_BODY_BYTES) this.#phases.add('submit', this.#deliver);
-    else this.#phases.addSlow(this.#deliver);
-  };
+  readonly #onEnd = (): void => this.#phases.add('submit', this.#deliver);
 
   readonly #deliver = (): void => {
     if (this.bagIndex < 0) return;

@@ -1,8 +1,6 @@
 type Phase = 'answer' | 'flush' | 'settle' | 'submit' | 'send';
 type Step = () => void;
 
-const REST_MS = 3;
-
 /**
  * Runs the like steps of all calls together, at the end of the event loop's turn. Writing in a row and then computing
  * in a row measures a third cheaper than going call by call. Nothing waits for a later turn.
@@ -13,8 +11,6 @@ export class Phases {
   readonly #inOrder = Object.values(this.#steps);
   readonly #onFault: (error: unknown) => void;
   #pending = 0;
-  readonly #slowSteps: Step[] = [];
-  #resting = false;
 
   constructor(onFault: (error: unknown) => void) {
     this.#onFault = onFault;
@@ -24,23 +20,6 @@ export class Phases {
     this.#steps[phase].push(step);
     if (this.#pending++ === 0) setImmediate(this.#run);
   }
-
-  /**
-   * For a step that blocks for many milliseconds, as parsing megabytes does. These run one at a time with a rest
-   * between, in which small calls can go to the provider and back.
-   */
-  addSlow(step: Step): void {
-    this.#slowSteps.push(step);
-    if (!this.#resting) this.#runSlow();
-  }
-
-  readonly #runSlow = (): void => {
-    const step = this.#slowSteps.shift();
-    this.#resting = step !== undefined;
-    if (step === undefined) return;
-    this.add('submit', step);
-    this.add('send', () => setTimeout(this.#runSlow, REST_MS));
-  };
 
   readonly #run = (): void => {
     while (this.#pending > 0) {
