@@ -1,4 +1,3 @@
-import { setFlagsFromString } from 'node:v8';
 import { ConfigError } from '../config/config-error.ts';
 import { loadPolicy } from '../config/load.ts';
 import type { Policy, ProviderName } from '../config/policy.ts';
@@ -6,6 +5,7 @@ import { ConfigWatcher } from '../config/watch.ts';
 import { type RunningProxy, startProxy } from '../http/proxy.ts';
 import { StartError } from '../http/start-error.ts';
 import { createLogger, type Logger } from '../telemetry/logger.ts';
+import { boundHeapGrowth } from './heap-growth.ts';
 
 export interface ServeOptions {
   /** `--config FILE` */
@@ -50,8 +50,7 @@ export async function runServe({ config, upstream, listen }: ServeOptions): Prom
     });
     const stopped = stopOnSignal(proxy, logger, () => watcher?.close());
     logger.info(startLine(policy, proxy));
-    // Left alone, V8 lets garbage grow to three times the live heap, and a sidecar is sized by its peak.
-    setFlagsFromString('--heap-growing-percent=100');
+    boundHeapGrowth();
     await stopped;
     return 0;
   } catch (error) {
