@@ -37,6 +37,7 @@ export class Resumptions<Job> {
     const places = this.#take(identity, place.leftAtMs);
     places.push(place);
     this.#places.set(identity, places);
+    this.#forgetExpired(place.leftAtMs);
   }
 
   /** Each place is resumed once. */
@@ -46,6 +47,19 @@ export class Resumptions<Job> {
     const place = places.shift();
     if (places.length > 0) this.#places.set(identity, places);
     return place;
+  }
+
+  get size(): number {
+    return this.#places.calculatedSize;
+  }
+
+  /** Most callers never come back, so each departure clears out those that are past returning. */
+  #forgetExpired(nowMs: number): void {
+    for (;;) {
+      const [oldest] = this.#places.rvalues();
+      if (nowMs - (oldest?.at(-1)?.leftAtMs ?? nowMs) <= RESUMABLE_FOR_MS) return;
+      this.#places.pop();
+    }
   }
 
   #take(identity: string, nowMs: number): Place<Job>[] {

@@ -75,6 +75,8 @@ describeWith([REDIS_SERVER], 'an outage of Redis', () => {
     const [meter, slot] = [RATES[kind](100.5), charge(slots(30))];
     await passes(fleet[0], 30, [charge(meter)]);
     await passes(fleet[1], 10, [charge(meter), slot]);
+    // A replica restores the balance as of its last heartbeat.
+    await expect.poll(() => Math.round(fleet[0].used(meter))).toBe(40);
     fleet[1].pause(PAUSE, 'model', HOUR_MS);
     await fleet[1].take([charge(PAUSE, 0, 'model')], WAITS);
     await (fault === 'freeze' ? server.freeze() : server.kill());
